@@ -1,0 +1,1 @@
+//! Wire protocols, admission and rate limits.

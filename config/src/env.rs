@@ -1,0 +1,71 @@
+//! Variables, and settings that name them.
+
+use crate::Location;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// The process's environment over the project's `.env`.
+#[derive(Clone, Default)]
+pub struct Env {
+    dotenv: BTreeMap<String, String>,
+}
+
+impl Env {
+    /// An empty variable counts as unset.
+    pub fn get(&self, name: &str) -> Option<String> {
+        let set = |value: &String| !value.is_empty();
+        std::env::var(name).ok().filter(set).or_else(|| self.dotenv.get(name).cloned().filter(set))
+    }
+
+    /// What `.env` adds to the environment, for child processes.
+    pub fn additions(&self) -> impl Iterator<Item = (&str, &str)> {
+        let added = self.dotenv.iter().filter(|(name, _)| std::env::var_os(name).is_none());
+        added.map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// `MAESTRO_MODELS_DIR`, else a folder in the user's cache.
+    pub fn models_dir(&self) -> PathBuf {
+        self.get("MAESTRO_MODELS_DIR").map(PathBuf::from).unwrap_or_else(|| {
+            let home = || std::env::home_dir().unwrap_or_default().join(".cache");
+            self.get("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("maestro/models")
+        })
+    }
+}
+
+impl std::fmt::Debug for Env {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.dotenv.keys()).finish()
+    }
+}
+
+/// A string that may hold `${VAR}` references. They resolve on use, so `check` needs no keys.
+#[derive(Clone, PartialEq)]
+pub struct Setting {
+    pub raw: String,
+    pub at: Location,
+}
+
+impl Setting {
+    /// `raw` as if it were written at `at`.
+    pub fn new(raw: impl Into<String>, at: Location) -> Self {
+        Self { raw: raw.into(), at }
+    }
+
+    pub fn resolve(&self, _env: &Env) -> Result<String, MissingVariable> {
+        todo!()
+    }
+}
+
+impl std::fmt::Debug for Setting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        // It may be a key written in place.
+        write!(f, "Setting({}:{})", self.at.file.display(), self.at.line)
+    }
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}:{}: {name} is not set; export it or add it to the project's .env", at.file.display(), at.line)]
+pub struct MissingVariable {
+    pub name: String,
+    pub at: Location,
+}

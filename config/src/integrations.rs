@@ -1,0 +1,136 @@
+//! `integrations.yml` and `endpoints.yml`: models, channels and limits, with every default filled in.
+
+use crate::{Location, Setting};
+use serde_json::{Map, Value};
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+#[derive(Debug, Clone)]
+pub struct Integrations {
+    /// The chat model, then its fallbacks. Never empty in a valid project.
+    pub llm: Vec<ModelSettings>,
+    /// Rewords responses. Empty: `llm` does.
+    pub rephraser: Vec<ModelSettings>,
+    /// Embeds references. Empty: search is lexical.
+    pub embeddings: Vec<ModelSettings>,
+    pub max_prompt_tokens: usize,
+    /// Only those that are enabled.
+    pub channels: Channels,
+    pub limits: Limits,
+    pub mcp_servers: Vec<McpServer>,
+    /// `python.workers`
+    pub python_workers: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Provider {
+    /// Also local embeddings, which Rasa calls `huggingface_local`.
+    Builtin,
+    OpenAi,
+    Azure,
+    Anthropic,
+    Gemini,
+    Mistral,
+    SelfHosted,
+    Ollama,
+}
+
+#[derive(Debug, Clone)]
+pub struct ModelSettings {
+    pub provider: Provider,
+    /// `model`, or Azure's `deployment`. Empty for `builtin`.
+    pub model: Setting,
+    pub api_base: Option<Setting>,
+    /// `api_key`, `api_key_env`, or else the provider's usual variable. `None` where no key is needed.
+    pub api_key: Option<Setting>,
+    pub api_version: Option<Setting>,
+    /// For a whole reply.
+    pub timeout: Duration,
+    /// Handed to the provider: `temperature`, `reasoning_effort` and the like.
+    pub parameters: Map<String, Value>,
+    pub at: Location,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Channels {
+    pub rest: Option<TextChannel>,
+    pub websocket: Option<TextChannel>,
+    pub twilio: Option<TwilioChannel>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TextChannel {
+    pub token: Option<Setting>,
+    pub public: bool,
+    pub server_url: Option<Setting>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TwilioChannel {
+    /// `None` when the key is absent; `TWILIO_AUTH_TOKEN` then applies if it is set.
+    pub auth_token: Option<Setting>,
+    /// `username` and `password`, for HTTP Basic authentication of the webhook.
+    pub basic_auth: Option<(Setting, Setting)>,
+    pub public: bool,
+    /// A host (TLS implied) or a URL with its scheme.
+    pub server_url: Option<Setting>,
+    pub voice: VoiceSettings,
+}
+
+/// What every audio channel has, resolved for the agent's language.
+#[derive(Debug, Clone)]
+pub struct VoiceSettings {
+    pub asr: SpeechEngine,
+    pub tts: SpeechEngine,
+    pub interruptions: bool,
+    pub min_words: Option<usize>,
+    pub silence_timeout: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub struct SpeechEngine {
+    /// `whisper`, `deepgram` or `deepgram_flux` for recognition; `piper` or `deepgram` for synthesis.
+    pub name: String,
+    pub language: String,
+    pub model: Option<Setting>,
+    pub voice: Option<Setting>,
+    /// A bare host or a URL.
+    pub endpoint: Option<Setting>,
+    /// `api_key`, `api_key_env`, or else the provider's usual variable. `None` for local engines.
+    pub api_key: Option<Setting>,
+    /// The engine's own keys, checked for name and type: `endpointing`, `eot_threshold` and the like.
+    pub options: Map<String, Value>,
+    pub at: Location,
+}
+
+/// Written `60/min`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Rate {
+    pub count: NonZeroU32,
+    pub per: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub struct Limits {
+    pub messages_per_sender: Rate,
+    pub requests_per_address: Rate,
+    pub calls_per_caller: Rate,
+    pub concurrent_calls: usize,
+}
+
+#[derive(Debug, Clone)]
+pub struct McpServer {
+    pub name: String,
+    pub url: Setting,
+    pub auth: McpAuth,
+    pub tool_timeout: Option<Duration>,
+    pub at: Location,
+}
+
+#[derive(Debug, Clone)]
+pub enum McpAuth {
+    None,
+    /// From `token` or `api_key`, with `header_name` and `header_format` applied.
+    Header { name: String, value: Setting },
+    OAuth { client_id: Setting, client_secret: Setting, token_url: Setting, scope: Option<String> },
+}

@@ -1,0 +1,66 @@
+//! A whole project, as every other crate sees it.
+
+use crate::{AgentSettings, Diagnostics, Entry, Env, Integrations, MemoryKey, Response, Skill};
+use indexmap::IndexMap;
+use std::path::{Path, PathBuf};
+
+/// Every name in a `Project` resolves, except those of tools, which only Python can list.
+#[derive(Debug)]
+pub struct Project {
+    /// Absolute.
+    pub root: PathBuf,
+    pub env: Env,
+    pub agent: AgentSettings,
+    pub integrations: Integrations,
+    /// Every declared entry: those of the project, of each skill and of `system`.
+    pub memory: IndexMap<MemoryKey, Entry>,
+    /// The project's responses over the built-in ones.
+    pub responses: IndexMap<String, Response>,
+    /// By id, sorted. Includes the built-in skills that the project does not replace.
+    pub skills: IndexMap<String, Skill>,
+    pub references: Vec<Reference>,
+    /// `tools/*.py`, relative to the root.
+    pub shared_tool_files: Vec<PathBuf>,
+    /// `hooks.py`, relative to the root.
+    pub hooks_file: Option<PathBuf>,
+}
+
+/// One Markdown file of knowledge.
+#[derive(Debug, Clone)]
+pub struct Reference {
+    /// Relative to the root.
+    pub path: PathBuf,
+    pub text: String,
+}
+
+/// What reading a project gave.
+#[derive(Debug)]
+pub struct Loaded {
+    /// As much as could be read, so that later checks can add their findings. It may be run only if
+    /// `diagnostics` holds no error.
+    pub project: Project,
+    pub diagnostics: Diagnostics,
+}
+
+impl Project {
+    /// Reads the project in `root`; `integrations` replaces its `integrations.yml`.
+    pub fn load(_root: &Path, _integrations: Option<&Path>) -> Loaded {
+        todo!()
+    }
+
+    /// The entry that `name` means to a skill: `<namespace>.<entry>`, or a bare name, which is looked up in
+    /// the skill and then in project memory. Says nothing about who may read or write it.
+    pub fn resolve_entry(&self, _skill: &str, _name: &str) -> Option<(&MemoryKey, &Entry)> {
+        todo!()
+    }
+
+    /// Whether a skill's conditions and responses may read an entry: visibility and `access`.
+    pub fn can_read(&self, _skill: &str, _key: &MemoryKey) -> bool {
+        todo!()
+    }
+
+    /// Whether a skill's tools and steps may write an entry: its own and the project's, less `access`.
+    pub fn can_write(&self, _skill: &str, _key: &MemoryKey) -> bool {
+        todo!()
+    }
+}

@@ -1,0 +1,46 @@
+//! Responses: wording that is sent as written.
+
+use crate::{Condition, MemoryKey};
+
+#[derive(Debug, Clone)]
+pub struct Response {
+    /// Those with a condition, in order, then exactly one without.
+    pub variants: Vec<Variant>,
+    /// Shipped with the product and not replaced by the project.
+    pub built_in: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Variant {
+    pub text: Template,
+    pub condition: Option<Condition>,
+    pub rephrase: bool,
+    /// `allow_interruptions`
+    pub interruptible: bool,
+    pub buttons: Vec<ButtonSpec>,
+}
+
+#[derive(Debug, Clone)]
+pub enum ButtonSpec {
+    Fixed { title: Template, payload: Template },
+    /// The named tool's latest result lists the buttons.
+    FromTool(String),
+}
+
+/// Text with placeholders, trimmed at both ends.
+#[derive(Debug, Clone)]
+pub struct Template(pub Vec<TemplatePart>);
+
+#[derive(Debug, Clone)]
+pub enum TemplatePart {
+    Text(String),
+    /// `{session.<namespace>.<entry>}`
+    Entry(MemoryKey),
+    /// `{entry}`, looked up at delivery. It stays literal if it names no entry.
+    Bare(String),
+}
+
+/// The entry and the written value of a `set:session.<namespace>.<entry>=<value>` payload.
+pub fn parse_set_payload(_payload: &str) -> Option<(MemoryKey, &str)> {
+    todo!()
+}

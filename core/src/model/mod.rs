@@ -1,0 +1,86 @@
+//! Generative models behind one request and one reply.
+
+use futures_util::stream::BoxStream;
+use maestro_config::{Env, MissingVariable, ModelSettings};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use std::sync::Arc;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ModelRequest {
+    /// The start of the system prompt, the same from turn to turn, so that providers can cache it.
+    pub stable_prompt: String,
+    /// The rest of the system prompt.
+    pub live_prompt: String,
+    /// Starts with a user message and ends with one or with a tool result. Each call has its result.
+    pub messages: Vec<Message>,
+    pub tools: Vec<Arc<ToolSpec>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Message {
+    User(String),
+    /// Several may follow each other.
+    Assistant { text: String, calls: Vec<ToolCall> },
+    ToolResult { call_id: String, content: String },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema of type `object`.
+    pub parameters: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// In a request, nine letters and digits. In a reply, whatever the provider gave; the orchestrator
+    /// replaces it.
+    pub id: String,
+    pub name: String,
+    /// An object, or the raw text as a string if the model did not write a JSON object.
+    pub arguments: Value,
+    /// What the provider attached and wants back, such as Gemini's thought signature.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub extra: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ModelEvent {
+    /// Text for the user, with any reasoning removed.
+    Text(String),
+    /// The last event.
+    Done { calls: Vec<ToolCall>, usage: Usage },
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub prompt_tokens: u64,
+    pub completion_tokens: u64,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct ModelError(pub String);
+
+/// A group of remote models, tried in order.
+#[derive(Clone)]
+pub struct Models {}
+
+impl Models {
+    /// `group` holds no `builtin` entry. Makes no request.
+    pub fn new(_group: &[ModelSettings], _env: &Env) -> Result<Self, MissingVariable> {
+        todo!()
+    }
+
+    /// Ends with `Done` or an error, within the models' timeouts. Dropping it cancels the request.
+    pub fn reply(&self, _request: ModelRequest) -> BoxStream<'static, Result<ModelEvent, ModelError>> {
+        todo!()
+    }
+
+    /// One vector for each text.
+    pub async fn embed(&self, _texts: &[String]) -> Result<Vec<Vec<f32>>, ModelError> {
+        todo!()
+    }
+}

@@ -1,0 +1,1 @@
+//! End-to-end tests, all in one binary because linking is slow.

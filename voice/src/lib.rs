@@ -1,0 +1,1 @@
+//! Audio, speech engines and turn taking.
