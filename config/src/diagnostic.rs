@@ -34,12 +34,24 @@ pub struct Diagnostic {
 pub struct Diagnostics(Vec<Diagnostic>);
 
 impl Diagnostics {
-    pub fn error(&mut self, code: &'static str, at: &Location, message: impl Into<String>, fix: impl Into<String>) {
+    pub fn error(
+        &mut self,
+        code: &'static str,
+        at: &Location,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) {
         let (at, message, fix) = (at.clone(), message.into(), fix.into());
         self.0.push(Diagnostic { severity: Severity::Error, code, at, message, fix });
     }
 
-    pub fn warning(&mut self, code: &'static str, at: &Location, message: impl Into<String>, fix: impl Into<String>) {
+    pub fn warning(
+        &mut self,
+        code: &'static str,
+        at: &Location,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) {
         let (at, message, fix) = (at.clone(), message.into(), fix.into());
         self.0.push(Diagnostic { severity: Severity::Warning, code, at, message, fix });
     }
@@ -56,5 +68,8 @@ impl Diagnostics {
 /// The candidate that `name` is most likely a misspelling of.
 pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(name, candidate), candidate));
-    scored.filter(|(score, _)| *score > 0.85).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    scored
+        .filter(|(score, _)| *score > 0.85)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
 }

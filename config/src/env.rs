@@ -51,9 +51,33 @@ impl Setting {
         Self { raw: raw.into(), at }
     }
 
-    pub fn resolve(&self, _env: &Env) -> Result<String, MissingVariable> {
-        todo!()
+    /// Replaces each `${VAR}` and `${VAR:-default}`. A variable's value is never scanned again.
+    pub fn resolve(&self, env: &Env) -> Result<String, MissingVariable> {
+        let mut resolved = String::new();
+        let mut rest = self.raw.as_str();
+        while let Some((before, after)) = rest.split_once("${") {
+            resolved.push_str(before);
+            let Some((name, default, after)) = split_reference(after) else {
+                resolved.push_str("${");
+                rest = after;
+                continue;
+            };
+            let value = env.get(name).or_else(|| default.map(String::from));
+            resolved += &value.ok_or_else(|| MissingVariable { name: name.into(), at: self.at.clone() })?;
+            rest = after;
+        }
+        Ok(resolved + rest)
     }
+}
+
+/// From the text after a `${`: the variable, its default, and what follows the `}`.
+pub(crate) fn split_reference(text: &str) -> Option<(&str, Option<&str>, &str)> {
+    let (name, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
+    let (default, rest) = match rest.strip_prefix(":-") {
+        Some(rest) => rest.split_once('}').map(|(default, rest)| (Some(default), rest))?,
+        None => (None, rest.strip_prefix('}')?),
+    };
+    name.starts_with(|c: char| !c.is_ascii_digit()).then_some((name, default, rest))
 }
 
 impl std::fmt::Debug for Setting {

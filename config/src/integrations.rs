@@ -131,6 +131,14 @@ pub struct McpServer {
 pub enum McpAuth {
     None,
     /// From `token` or `api_key`, with `header_name` and `header_format` applied.
-    Header { name: String, value: Setting },
-    OAuth { client_id: Setting, client_secret: Setting, token_url: Setting, scope: Option<String> },
+    Header {
+        name: String,
+        value: Setting,
+    },
+    OAuth {
+        client_id: Setting,
+        client_secret: Setting,
+        token_url: Setting,
+        scope: Option<String>,
+    },
 }

@@ -1,6 +1,8 @@
 //! A whole project, as every other crate sees it.
 
-use crate::{AgentSettings, Diagnostics, Entry, Env, Integrations, MemoryKey, Response, Skill};
+use crate::{
+    AgentSettings, Diagnostics, Entry, Env, Integrations, MemoryKey, PROJECT_NAMESPACE, Response, Skill,
+};
 use indexmap::IndexMap;
 use std::path::{Path, PathBuf};
 
@@ -50,17 +52,33 @@ impl Project {
 
     /// The entry that `name` means to a skill: `<namespace>.<entry>`, or a bare name, which is looked up in
     /// the skill and then in project memory. Says nothing about who may read or write it.
-    pub fn resolve_entry(&self, _skill: &str, _name: &str) -> Option<(&MemoryKey, &Entry)> {
-        todo!()
+    pub fn resolve_entry(&self, skill: &str, name: &str) -> Option<(&MemoryKey, &Entry)> {
+        find_entry(&self.memory, skill, name)
     }
 
     /// Whether a skill's conditions and responses may read an entry: visibility and `access`.
-    pub fn can_read(&self, _skill: &str, _key: &MemoryKey) -> bool {
-        todo!()
+    pub fn can_read(&self, skill: &str, key: &MemoryKey) -> bool {
+        self.memory.get(key).is_some_and(|entry| !entry.private || key.namespace() == skill)
+            && self.skills.get(skill).is_none_or(|skill| !skill.deny_read.contains(key))
     }
 
     /// Whether a skill's tools and steps may write an entry: its own and the project's, less `access`.
-    pub fn can_write(&self, _skill: &str, _key: &MemoryKey) -> bool {
-        todo!()
+    pub fn can_write(&self, skill: &str, key: &MemoryKey) -> bool {
+        self.memory.contains_key(key)
+            && [skill, PROJECT_NAMESPACE].contains(&key.namespace())
+            && self.skills.get(skill).is_none_or(|skill| !skill.deny_write.contains(key))
     }
+}
+
+pub(crate) fn find_entry<'a>(
+    memory: &'a IndexMap<MemoryKey, Entry>,
+    skill: &str,
+    name: &str,
+) -> Option<(&'a MemoryKey, &'a Entry)> {
+    if name.contains('.') {
+        let key = MemoryKey::from_reference(name).or_else(|| MemoryKey::from_qualified(name))?;
+        return memory.get_key_value(&key);
+    }
+    let within = |namespace| memory.get_key_value(&MemoryKey::new(namespace, name));
+    within(skill).or_else(|| within(PROJECT_NAMESPACE))
 }

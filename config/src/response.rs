@@ -22,7 +22,10 @@ pub struct Variant {
 
 #[derive(Debug, Clone)]
 pub enum ButtonSpec {
-    Fixed { title: Template, payload: Template },
+    Fixed {
+        title: Template,
+        payload: Template,
+    },
     /// The named tool's latest result lists the buttons.
     FromTool(String),
 }
@@ -41,6 +44,7 @@ pub enum TemplatePart {
 }
 
 /// The entry and the written value of a `set:session.<namespace>.<entry>=<value>` payload.
-pub fn parse_set_payload(_payload: &str) -> Option<(MemoryKey, &str)> {
-    todo!()
+pub fn parse_set_payload(payload: &str) -> Option<(MemoryKey, &str)> {
+    let (reference, value) = payload.trim().strip_prefix("set:")?.split_once('=')?;
+    Some((MemoryKey::from_reference(reference.trim())?, value.trim()))
 }

@@ -14,6 +14,12 @@ pub mod built_in {
     pub const UNSUPPORTED_REQUEST: &str = "default_unsupported_request_handler";
     pub const ALL: [&str; 5] =
         [SESSION_START, COMPLETED, CONTINUE_INTERRUPTED, CUSTOMER_SATISFACTION, UNSUPPORTED_REQUEST];
+
+    /// The id that `id` stands for: itself, unless it is a built-in skill's `builtin_*` spelling.
+    pub fn canonical(id: &str) -> &str {
+        let twin = |name| ALL.into_iter().find(|twin| twin.strip_prefix("default_") == Some(name));
+        id.strip_prefix("builtin_").and_then(twin).unwrap_or(id)
+    }
 }
 
 /// The tools that the engine itself offers to the model.
@@ -30,8 +36,17 @@ pub mod framework {
     pub const LISTEN: &str = "listen";
     pub const HANGUP: &str = "hangup";
     pub const ALL: [&str; 11] = [
-        ACTIVATE, SET_FIELDS, CORRECT, COMPLETE_STEP, COMPLETE_SKILL, CANCEL_SKILL, RESOLVE_CONFIRMATION,
-        SEARCH_KNOWLEDGE, CANNOT_HELP, LISTEN, HANGUP,
+        ACTIVATE,
+        SET_FIELDS,
+        CORRECT,
+        COMPLETE_STEP,
+        COMPLETE_SKILL,
+        CANCEL_SKILL,
+        RESOLVE_CONFIRMATION,
+        SEARCH_KNOWLEDGE,
+        CANNOT_HELP,
+        LISTEN,
+        HANGUP,
     ];
 
     /// The framework tool that `name` means in either dialect.
@@ -82,6 +97,15 @@ impl Skill {
     /// The block that starts without the model, in a skill that has no prose.
     pub fn entry_block(&self) -> Option<&Block> {
         self.prose.is_empty().then(|| self.blocks.get("main").or(self.blocks.values().next())).flatten()
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.blocks.values().flat_map(|block| block.steps.values())
+    }
+
+    /// Whether it needs a model that follows prose or words a question, which `builtin` cannot.
+    pub fn needs_generative_model(&self) -> bool {
+        !self.prose.is_empty() || self.steps().any(Step::needs_generative_model)
     }
 }
 
@@ -164,18 +188,36 @@ pub struct Step {
     pub at: Location,
 }
 
+impl Step {
+    pub(crate) fn needs_generative_model(&self) -> bool {
+        matches!(self.kind, StepKind::Instructions { .. } | StepKind::Collect { utterance: None, .. })
+    }
+}
+
 #[derive(Debug, Clone)]
 pub enum StepKind {
-    Instructions { text: Prose, complete_when: Option<Condition> },
+    Instructions {
+        text: Prose,
+        complete_when: Option<Condition>,
+    },
     /// `utterance` is the one written, else `utter_ask_<entry>` if that exists.
-    Collect { key: MemoryKey, utterance: Option<String>, description: Option<String>, ask_before_filling: bool },
+    Collect {
+        key: MemoryKey,
+        utterance: Option<String>,
+        description: Option<String>,
+        ask_before_filling: bool,
+        dtmf: Option<Dtmf>,
+    },
     /// `action`, naming a response.
     Say(String),
     /// `action: action_listen`
     Listen,
     /// `action: action_hangup`
     Hangup,
-    ExecuteTool { tool: String, parameters: IndexMap<String, Parameter> },
+    ExecuteTool {
+        tool: String,
+        parameters: IndexMap<String, Parameter>,
+    },
     Noop,
     /// Values are already of their entry's type.
     SetMemory(Vec<(MemoryKey, Value)>),
@@ -183,6 +225,15 @@ pub enum StepKind {
     Link(Target),
     /// `id: END`
     End,
+}
+
+/// How a caller keys in the answer to a `collect` step. At least one of `length` and `finish_on_key` is set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Dtmf {
+    pub length: Option<usize>,
+    pub finish_on_key: Option<char>,
+    /// Whether the answer may also be spoken.
+    pub allow_audio_input: bool,
 }
 
 #[derive(Debug, Clone)]
