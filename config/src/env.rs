@@ -32,6 +32,13 @@ impl Env {
     }
 }
 
+/// As if these were the lines of `.env`.
+impl FromIterator<(String, String)> for Env {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(variables: I) -> Self {
+        Self { dotenv: variables.into_iter().collect() }
+    }
+}
+
 impl std::fmt::Debug for Env {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_set().entries(self.dotenv.keys()).finish()

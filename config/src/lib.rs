@@ -5,6 +5,7 @@ mod condition;
 mod diagnostic;
 mod env;
 mod integrations;
+mod load;
 mod memory;
 mod project;
 mod response;

@@ -4,7 +4,7 @@ use crate::{
     AgentSettings, Diagnostics, Entry, Env, Integrations, MemoryKey, PROJECT_NAMESPACE, Response, Skill,
 };
 use indexmap::IndexMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Every name in a `Project` resolves, except those of tools, which only Python can list.
 #[derive(Debug)]
@@ -45,11 +45,6 @@ pub struct Loaded {
 }
 
 impl Project {
-    /// Reads the project in `root`; `integrations` replaces its `integrations.yml`.
-    pub fn load(_root: &Path, _integrations: Option<&Path>) -> Loaded {
-        todo!()
-    }
-
     /// The entry that `name` means to a skill: `<namespace>.<entry>`, or a bare name, which is looked up in
     /// the skill and then in project memory. Says nothing about who may read or write it.
     pub fn resolve_entry(&self, skill: &str, name: &str) -> Option<(&MemoryKey, &Entry)> {

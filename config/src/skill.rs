@@ -103,6 +103,15 @@ impl Skill {
         self.blocks.values().flat_map(|block| block.steps.values())
     }
 
+    /// Those of its paragraphs, then those of its `instructions` steps.
+    pub(crate) fn prose_parts(&self) -> impl Iterator<Item = &ProsePart> {
+        let instructions = self.steps().filter_map(|step| match &step.kind {
+            StepKind::Instructions { text, .. } => Some(text),
+            _ => None,
+        });
+        self.prose.iter().map(|paragraph| &paragraph.text).chain(instructions).flat_map(|prose| &prose.0)
+    }
+
     /// Whether it needs a model that follows prose or words a question, which `builtin` cannot.
     pub fn needs_generative_model(&self) -> bool {
         !self.prose.is_empty() || self.steps().any(Step::needs_generative_model)

@@ -45,6 +45,11 @@ pub(crate) enum Operator {
 }
 
 impl Condition {
+    /// Stands in for a faulty condition, so that its gate stays shut.
+    pub(crate) fn never() -> Self {
+        Self { source: "False".into(), root: Expr::Literal(false.into()) }
+    }
+
     pub fn evaluate(&self, memory: &dyn Memory) -> Result<bool, EvaluationError> {
         Ok(self.decide(memory, &|_| false)? == Some(true))
     }

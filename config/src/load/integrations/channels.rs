@@ -1,0 +1,100 @@
+//! `channels:`.
+
+use super::speech::{self, Direction};
+use super::{Context, read_address};
+use crate::load::yaml::{Field, Fields};
+use crate::{Channels, Setting, TextChannel, TwilioChannel, VoiceSettings};
+use std::time::Duration;
+
+const DEFAULT_SILENCE_TIMEOUT: Duration = Duration::from_secs(7);
+const SUPPORTED: [&str; 3] = ["rest", "websocket", "twilio_media_streams"];
+
+pub fn read(section: Field, context: &Context) -> Channels {
+    if !section.is_written() && !section.is_unreadable() {
+        let message = "there is no `channels` section, so the daemon would serve nobody";
+        section.warn("config.no_channels", message, "add `channels: {rest: {}}`");
+    }
+    let mut channels = Channels::default();
+    for field in section.entries() {
+        let Some(fields) = enabled(field) else { continue };
+        match field.name {
+            "rest" => channels.rest = Some(read_text_channel(&fields)),
+            "websocket" => channels.websocket = Some(read_text_channel(&fields)),
+            "twilio_media_streams" => {
+                channels.twilio = Some(read_twilio(&fields, section.child("inspector"), context))
+            }
+            name => {
+                fields.take_rest();
+                let otherwise = match name {
+                    "inspector" => "remove it, unless a voice channel relies on its `asr` and `tts`".into(),
+                    _ => format!("remove it; the channels are: {}", SUPPORTED.join(", ")),
+                };
+                let message = format!("the channel {} is not supported by this version", field.label());
+                field.warn("config.unsupported", message, field.report().suggest(name, SUPPORTED, otherwise));
+            }
+        }
+    }
+    channels
+}
+
+/// Its settings, if it is on. A bare name is on.
+fn enabled(channel: Field<'_>) -> Option<Fields<'_>> {
+    if channel.spelling().is_some() {
+        // `rest: true`, which holds no keys.
+        return channel.bool()?.then(|| channel.without_value().fields());
+    }
+    let fields = channel.fields();
+    if fields.get("enabled").bool() == Some(false) {
+        fields.take_rest();
+        return None;
+    }
+    Some(fields)
+}
+
+fn read_server_url(fields: &Fields) -> Option<Setting> {
+    read_address(fields.get("server_url"), &["", "https", "http", "wss", "ws"])
+}
+
+fn read_text_channel(fields: &Fields) -> TextChannel {
+    TextChannel {
+        token: fields.get("token").setting(),
+        public: fields.get("public").bool().unwrap_or(false),
+        server_url: read_server_url(fields),
+    }
+}
+
+fn read_twilio<'a>(fields: &Fields<'a>, inspector: Field<'a>, context: &Context<'a>) -> TwilioChannel {
+    let mut credentials = [fields.get("username"), fields.get("password")];
+    if credentials.iter().any(|field| field.is_written()) {
+        credentials =
+            credentials.map(|field| field.required("give both `username` and `password`, or neither"));
+    }
+    fields.unsupported(&["api_base", "background_audio"]);
+    TwilioChannel {
+        auth_token: fields.get("auth_token").setting(),
+        basic_auth: credentials[0].setting().zip(credentials[1].setting()),
+        public: fields.get("public").bool().unwrap_or(false),
+        server_url: read_server_url(fields),
+        voice: read_voice(fields, inspector, context),
+    }
+}
+
+fn read_voice<'a>(fields: &Fields<'a>, inspector: Field<'a>, context: &Context<'a>) -> VoiceSettings {
+    let engine = |key, group, direction| {
+        speech::choose(fields.get(key), group, inspector.child(key), direction, context)
+    };
+    let interruptions = fields.get("interruptions");
+    let (enabled, min_words) = if interruptions.is_map() {
+        let fields = interruptions.fields();
+        (fields.get("enabled").bool(), fields.get("min_words").count(0..=100))
+    } else {
+        (interruptions.bool(), None)
+    };
+    VoiceSettings {
+        asr: engine("asr", context.choices.asr, Direction::Recognition),
+        tts: engine("tts", context.choices.tts, Direction::Synthesis),
+        interruptions: enabled.unwrap_or(true),
+        min_words: min_words.or(context.choices.min_words),
+        silence_timeout: fields.get("silence_timeout").duration().unwrap_or(DEFAULT_SILENCE_TIMEOUT),
+    }
+}
