@@ -10,6 +10,8 @@ mod memory;
 mod project;
 mod response;
 mod skill;
+#[cfg(test)]
+mod tests;
 
 pub use agent::*;
 pub use condition::*;

@@ -21,21 +21,23 @@ pub fn read(files: &Files) -> Env {
             fix,
         );
     }
-    let mut lines = text.lines().enumerate();
-    let mut report = |error: dotenvy::Error| {
-        let culprit = match &error {
-            dotenvy::Error::LineParse(culprit, _) => culprit.lines().next().unwrap_or_default(),
-            _ => "",
-        };
-        let found = lines.find(|(_, line)| !line.starts_with('#') && line.contains(culprit));
-        let fix =
-            "write `NAME=value`, with single quotes around a value that has spaces, quotes or backslashes";
-        let at = at(found.map_or(0, |(index, _)| index));
-        files.report.error("env.invalid_line", &at, "this line does not set a variable", fix);
-    };
-    dotenvy::from_read_iter(text.as_bytes())
-        .filter_map(|variable| variable.map_err(&mut report).ok())
-        .collect()
+    // The parser gives no positions, so each result is matched to the next line that holds its text.
+    let mut lines = text.lines().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#'));
+    let mut locate =
+        |part: &str| at(lines.find(|(_, line)| line.contains(part)).map_or(0, |(index, _)| index));
+    let variables = dotenvy::from_read_iter(text.as_bytes()).filter_map(|variable| {
+        let at = locate(match &variable {
+            Ok((name, _)) => name,
+            Err(dotenvy::Error::LineParse(culprit, _)) => culprit.lines().next().unwrap_or_default(),
+            Err(_) => "",
+        });
+        if variable.is_err() {
+            let fix = "write `NAME=value`, with single quotes around a value that has spaces or backslashes";
+            files.report.error("env.invalid_line", &at, "this line does not set a variable", fix);
+        }
+        variable.ok()
+    });
+    variables.collect()
 }
 
 fn has_bare_dollar(line: &str) -> bool {

@@ -91,7 +91,11 @@ impl Responses {
         let at = if at.file.starts_with(super::built_in::FOLDER) { &definition.at } else { at };
         for variant in &definition.response.variants {
             let mut keys = variant.condition.as_ref().map(Condition::keys).unwrap_or_default();
-            for part in &variant.text.0 {
+            let buttons = variant.buttons.iter().flat_map(|button| match button {
+                ButtonSpec::Fixed { title, payload } => vec![title, payload],
+                ButtonSpec::FromTool(_) => Vec::new(),
+            });
+            for part in buttons.chain([&variant.text]).flat_map(|template| &template.0) {
                 match part {
                     TemplatePart::Text(_) => {}
                     TemplatePart::Entry(key) => keys.push(key),

@@ -34,6 +34,11 @@ pub fn read(section: Field, context: &Context) -> Channels {
             }
         }
     }
+    if channels.twilio.is_none() && !section.is_unreadable() {
+        [context.choices.asr, context.choices.tts]
+            .iter()
+            .for_each(|group| group.unused("no voice channel is on"));
+    }
     channels
 }
 

@@ -42,7 +42,9 @@ pub fn read<'a>(
     let max_prompt_tokens = llm.get("max_prompt_tokens").count(1..=100_000_000);
     let names_model =
         ["provider", "model", "deployment", "model_group"].iter().any(|key| section.child(key).is_set());
-    let chat = if !names_model && choices.llm.is_set() {
+    // With agent.yml unreadable, nothing is known of the groups that it names.
+    let is_choice_hidden = !choices.llm.is_set() && choices.llm.is_unreadable();
+    let chat = if !names_model && (choices.llm.is_set() || is_choice_hidden) {
         models::read_group(choices.llm, Purpose::Chat, &context)
     } else {
         choices.llm.unused("`llm` in integrations.yml wins");
@@ -87,7 +89,9 @@ pub fn read<'a>(
             .count(1..=256)
             .unwrap_or(DEFAULT_PYTHON_WORKERS),
     };
-    context.groups.report_unused();
+    if !is_choice_hidden {
+        context.groups.report_unused();
+    }
     integrations
 }
 

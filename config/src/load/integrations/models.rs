@@ -101,9 +101,7 @@ fn read_model(fields: &Fields, purpose: Purpose, context: &Context) -> Option<Mo
     }
 
     let (model, deployment) = (fields.get("model"), fields.get("deployment"));
-    let model =
-        if provider == Provider::Azure && deployment.is_set() { deployment } else { model.or(deployment) };
-    let model = if model.is_written() { model } else { fields.get("model") };
+    let model = if provider == Provider::Azure { deployment.or(model) } else { model.or(deployment) };
     settings.model =
         model.required("name the model; for Azure, its `deployment`").setting().unwrap_or(settings.model);
 

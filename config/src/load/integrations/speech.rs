@@ -30,6 +30,7 @@ pub fn choose<'a>(
     context: &Context<'a>,
 ) -> SpeechEngine {
     let chosen = if own.is_set() {
+        group.unused("the voice channel names its own");
         read(own, "name", direction, context)
     } else if group.is_set() {
         let models = context.groups.models(group);

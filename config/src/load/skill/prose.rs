@@ -15,7 +15,8 @@ pub fn read_paragraphs(paragraphs: &[RawParagraph], context: &Context) -> Vec<Pa
             continue;
         };
         let (condition, text) = scoped.split_once('\n').unwrap_or((scoped, ""));
-        let condition = Some(context.scope.parse_condition(condition, at));
+        let column = "if:".len() + condition.chars().take_while(|c| c.is_whitespace()).count() + 1;
+        let condition = Some(context.scope.parse_condition(condition, &Location { column, ..at.clone() }));
         let fix = "remove the blank line: an `if:` governs only the lines up to the next blank one";
         if text.is_empty() {
             report.warning("prose.empty_if", at, "this `if:` governs no text", fix);

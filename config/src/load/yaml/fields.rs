@@ -1,6 +1,7 @@
 //! A map whose keys the format fixes.
 
 use super::Field;
+use super::tree::{NO_BREAK_SPACE, RETYPE_SPACES};
 use std::cell::RefCell;
 
 /// When it is dropped it reports every key that nobody asked for, so none can be lost in silence.
@@ -44,7 +45,9 @@ impl<'a> Fields<'a> {
     pub fn report_unknown(&self, field: Field) {
         let message = format!("unknown key {}", field.label());
         let known = self.known.borrow();
-        let fix = if field.name.contains(':') {
+        let fix = if field.name.contains(NO_BREAK_SPACE) {
+            RETYPE_SPACES.into()
+        } else if field.name.contains(':') {
             "put a space after the colon".into()
         } else {
             let otherwise =

@@ -58,6 +58,7 @@ impl<'a> Document<'a> {
 
 /// A key as messages quote it. With a space missing after its colon, a key runs on into a value, maybe a secret.
 fn shown_key(key: &str) -> String {
-    let kept: String = key.chars().take_while(|c| !matches!(c, ':' | '=' | ' ')).take(64).collect();
+    let kept: String =
+        key.chars().take_while(|c| !matches!(c, ':' | '=' | ' ') && !c.is_control()).take(64).collect();
     if kept.len() < key.len() { kept + "…" } else { kept }
 }

@@ -47,13 +47,14 @@ pub struct Problem {
 /// The tree, unless a problem stopped the parse, and every problem found.
 pub fn parse(text: &str) -> (Option<Rc<Node>>, Vec<Problem>) {
     let events = Parser::new_from_str(text);
-    let mut builder = Builder { text, events, anchors: HashMap::new(), problems: Vec::new() };
+    let mut builder =
+        Builder { lines: text.lines().collect(), events, anchors: HashMap::new(), problems: Vec::new() };
     let root = builder.document().map_err(|problem| builder.problems.push(problem)).ok();
     (root, builder.problems)
 }
 
 struct Builder<'a> {
-    text: &'a str,
+    lines: Vec<&'a str>,
     events: Parser<'a, saphyr_parser::StrInput<'a>>,
     anchors: HashMap<usize, Rc<Node>>,
     problems: Vec<Problem>,
@@ -78,7 +79,7 @@ impl Builder<'_> {
     fn node(&mut self, depth: usize) -> Result<Option<Rc<Node>>, Problem> {
         loop {
             let Some(next) = self.events.next_event() else { return Ok(None) };
-            let (event, span) = next.map_err(|error| syntax_problem(self.text, &error))?;
+            let (event, span) = next.map_err(|error| syntax_problem(&self.lines, &error))?;
             let at = span.start;
             if depth > MAX_DEPTH {
                 return Err(too_deep(at));
@@ -87,7 +88,9 @@ impl Builder<'_> {
                 Event::Scalar(text, style, anchor, tag) => {
                     let style =
                         if is_text_tag(tag.as_deref(), at)? { ScalarStyle::DoubleQuoted } else { style };
-                    (scalar(at, &text, style), anchor)
+                    let is_block = matches!(style, ScalarStyle::Literal | ScalarStyle::Folded)
+                        && !text.trim().is_empty();
+                    (scalar(if is_block { self.first_text_below(at) } else { at }, &text, style), anchor)
                 }
                 Event::SequenceStart(anchor, _) => {
                     let (items, size) = self.children(at, depth)?;
@@ -112,6 +115,13 @@ impl Builder<'_> {
         }
     }
 
+    /// Where the text of a block scalar starts, given its `|` or `>`.
+    fn first_text_below(&self, header: Marker) -> Marker {
+        let first = (header.line()..self.lines.len()).find(|&index| !self.lines[index].is_empty());
+        first
+            .map_or(header, |index| Marker::new(0, index + 1, indentation(self.lines[index]).chars().count()))
+    }
+
     fn children(&mut self, at: Marker, depth: usize) -> Result<(Vec<Rc<Node>>, Size), Problem> {
         let mut children = Vec::new();
         let mut size = Size { values: 1, bytes: 0, depth: 1 };
@@ -120,7 +130,7 @@ impl Builder<'_> {
             size.bytes += child.size.bytes;
             size.depth = size.depth.max(child.size.depth + 1);
             if size.depth > MAX_DEPTH {
-                return Err(too_deep(at));
+                return Err(too_deep(child.at));
             }
             if size.values > MAX_VALUES || size.bytes > MAX_TEXT_MIB << 20 {
                 let message = format!(
@@ -169,6 +179,8 @@ impl Builder<'_> {
     }
 }
 
+pub const NO_BREAK_SPACE: char = '\u{a0}';
+pub const RETYPE_SPACES: &str = "retype the no-break spaces here, which come from pasting, as plain ones";
 const QUOTE_BRACES: &str =
     "put quotes around a value that starts with `{`, or that holds `${VAR}` inside `{ }`";
 
@@ -196,15 +208,24 @@ fn too_deep(at: Marker) -> Problem {
     Problem { code: "yaml.too_deep", at, message, fix: "flatten them" }
 }
 
-fn syntax_problem(text: &str, error: &ScanError) -> Problem {
+fn indentation(line: &str) -> &str {
+    &line[..line.len() - line.trim_start().len()]
+}
+
+fn syntax_problem(lines: &[&str], error: &ScanError) -> Problem {
     let at = *error.marker();
     if error.info().contains("recursion limit") {
         return too_deep(at);
     }
-    let line = text.lines().nth(at.line().saturating_sub(1)).unwrap_or_default();
-    let indentation = &line[..line.len() - line.trim_start().len()];
-    let fix = if indentation.contains(|c| c != ' ') {
-        "indent with plain spaces, not tabs"
+    // The parser often notices a fault on the line after it.
+    let [above, line] =
+        [2, 1].map(|back| lines.get(at.line().wrapping_sub(back)).copied().unwrap_or_default());
+    let fix = if line.contains(NO_BREAK_SPACE) || above.contains(NO_BREAK_SPACE) {
+        RETYPE_SPACES
+    } else if indentation(line).contains('\t') {
+        "indent with spaces, not tabs"
+    } else if line.starts_with("```") {
+        "remove the Markdown code fence"
     } else if line.contains("${") || line.contains(": {") {
         QUOTE_BRACES
     } else {
