@@ -128,7 +128,7 @@ fn a_voice_channel_falls_back_to_groups_then_the_inspector_then_local_engines() 
 
     let channels = "  twilio_media_streams: {interruptions: {enabled: false}}
   inspector:
-    asr: {name: deepgram, eot_threshold: 0.7, language_map: {es: {model: nova-3}, en: {model: flux-general-en}}}
+    asr: {name: deepgram, eot_threshold: 0.7, keyterm: [ISBN], language_map: {es: {}, en: {model: flux-general-en}}}
     tts: {name: cartesia}
 model_groups: [{id: speaker, models: [{provider: deepgram, model: aura, endpoint: 'ws://localhost:1/speak'}]}]
 ";
@@ -144,7 +144,7 @@ model_groups: [{id: speaker, models: [{provider: deepgram, model: aura, endpoint
         (hosted.asr.language.as_str(), raw(&hosted.asr.api_key)),
         ("en-GB", Some("${DEEPGRAM_API_KEY}"))
     );
-    assert_eq!(Value::from(hosted.asr.options), json!({"eot_threshold": 0.7}));
+    assert_eq!(Value::from(hosted.asr.options), json!({"eot_threshold": 0.7, "keyterm": ["ISBN"]}));
     assert_eq!(
         (hosted.tts.name.as_str(), raw(&hosted.tts.endpoint)),
         ("deepgram", Some("ws://localhost:1/speak"))

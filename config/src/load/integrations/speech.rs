@@ -121,23 +121,24 @@ fn for_language<'a>(map: Field<'a>, language: &str) -> Field<'a> {
 fn read_deepgram_options(fields: &Fields, name: &str, direction: Direction) -> Map<String, Value> {
     let milliseconds = |key| (key, Value::from(fields.get(key).count(0..=600_000)));
     let probability = |key| (key, Value::from(fields.get(key).number(0.0..=1.0)));
-    let seconds = |key| (key, Value::from(fields.get(key).duration().map(|time| time.as_secs_f64())));
+    let keyterms =
+        || ("keyterm", Some(fields.get("keyterm").texts()).filter(|terms| !terms.is_empty()).into());
     let options = match (direction, name) {
-        (Direction::Synthesis, _) => vec![seconds("timeout")],
+        (Direction::Synthesis, _) => Vec::new(),
         (Direction::Recognition, "deepgram_flux") => vec![
             probability("eot_threshold"),
             probability("eager_eot_threshold"),
             milliseconds("eot_timeout_ms"),
-            seconds("keep_alive_interval"),
+            keyterms(),
         ],
         (Direction::Recognition, _) => vec![
             milliseconds("endpointing"),
             milliseconds("utterance_end_ms"),
             ("smart_format", fields.get("smart_format").bool().into()),
-            seconds("keep_alive_interval"),
+            keyterms(),
         ],
     };
-    fields.unsupported(&["reconnect"]);
+    fields.unsupported(&["reconnect", "keep_alive_interval", "timeout"]);
     options
         .into_iter()
         .filter(|(_, value)| !value.is_null())
