@@ -1,7 +1,19 @@
 //! Generative models behind one request and one reply.
 
-use futures_util::stream::BoxStream;
-use maestro_config::{Env, MissingVariable, ModelSettings};
+mod anthropic;
+mod embeddings;
+mod endpoint;
+mod failure;
+mod group;
+mod history;
+pub(crate) mod http;
+mod openai;
+mod reasoning;
+mod reply;
+#[cfg(test)]
+mod tests;
+
+pub use group::Models;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::sync::Arc;
@@ -21,8 +33,14 @@ pub struct ModelRequest {
 pub enum Message {
     User(String),
     /// Several may follow each other.
-    Assistant { text: String, calls: Vec<ToolCall> },
-    ToolResult { call_id: String, content: String },
+    Assistant {
+        text: String,
+        calls: Vec<ToolCall>,
+    },
+    ToolResult {
+        call_id: String,
+        content: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -35,8 +53,7 @@ pub struct ToolSpec {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
-    /// In a request, nine letters and digits. In a reply, whatever the provider gave; the orchestrator
-    /// replaces it.
+    /// Unique within a request. In a reply, whatever the provider gave, which may repeat.
     pub id: String,
     pub name: String,
     /// An object, or the raw text as a string if the model did not write a JSON object.
@@ -63,24 +80,3 @@ pub struct Usage {
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
 pub struct ModelError(pub String);
-
-/// A group of remote models, tried in order.
-#[derive(Clone)]
-pub struct Models {}
-
-impl Models {
-    /// `group` holds no `builtin` entry. Makes no request.
-    pub fn new(_group: &[ModelSettings], _env: &Env) -> Result<Self, MissingVariable> {
-        todo!()
-    }
-
-    /// Ends with `Done` or an error, within the models' timeouts. Dropping it cancels the request.
-    pub fn reply(&self, _request: ModelRequest) -> BoxStream<'static, Result<ModelEvent, ModelError>> {
-        todo!()
-    }
-
-    /// One vector for each text.
-    pub async fn embed(&self, _texts: &[String]) -> Result<Vec<Vec<f32>>, ModelError> {
-        todo!()
-    }
-}

@@ -1,0 +1,82 @@
+//! Why one attempt at a request failed, and whether another is worth making.
+
+use super::http;
+use reqwest::Response;
+use serde_json::Value;
+use std::time::Duration;
+
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+#[derive(Debug)]
+pub struct Failure {
+    /// May quote the provider, and so a key.
+    pub reason: String,
+    pub kind: Kind,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Kind {
+    /// It may pass, after the wait that the provider asked for.
+    Passing(Duration),
+    Lasting,
+    TimedOut,
+}
+
+impl Failure {
+    pub fn passing(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), kind: Kind::Passing(Duration::ZERO) }
+    }
+
+    pub fn lasting(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), kind: Kind::Lasting }
+    }
+
+    pub fn timed_out(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), kind: Kind::TimedOut }
+    }
+
+    pub fn over_timeout(timeout: Duration) -> Self {
+        Self::timed_out(format!("no complete answer within its timeout of {timeout:?}"))
+    }
+
+    /// An error that came as an event, after the status said all was well.
+    pub fn in_stream(event: &str) -> Self {
+        Self::passing(provider_reason(event))
+    }
+
+    pub async fn from_response(response: Response) -> Self {
+        let status = response.status();
+        let wait = |header: &str, unit: f64| {
+            let count: f64 = response.headers().get(header)?.to_str().ok()?.parse().ok()?;
+            Duration::try_from_secs_f64(count * unit).ok()
+        };
+        let wait = wait("retry-after-ms", 0.001).or_else(|| wait("retry-after", 1.0)).unwrap_or_default();
+        let body = http::body(response, MAX_ERROR_BYTES).await.unwrap_or_default();
+        let body = String::from_utf8_lossy(&body);
+        let passing =
+            matches!(status.as_u16(), 408 | 409 | 429 | 500..) && !body.contains("insufficient_quota");
+        Self {
+            reason: format!("HTTP {}: {}", status.as_u16(), provider_reason(&body)),
+            kind: if passing { Kind::Passing(wait) } else { Kind::Lasting },
+        }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let make = if error.is_timeout() { Self::timed_out } else { Self::passing };
+        make(http::describe(error))
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self::lasting(format!("the answer is not in this provider's format: {error}"))
+    }
+}
+
+fn provider_reason(body: &str) -> String {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
+    places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or(body).to_owned()
+}
