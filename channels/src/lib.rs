@@ -1,1 +1,3 @@
 //! Wire protocols, admission and rate limits.
+
+pub mod call;

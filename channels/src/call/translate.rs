@@ -1,0 +1,46 @@
+//! Between the conversation's terms and those of turn taking, neither of which knows the other.
+
+use maestro_core::{Awaited, Outcome, Reply, UserInput};
+use maestro_voice::{Answer, Event, Expected, Input, Message};
+
+pub fn input(input: Input) -> UserInput {
+    match input {
+        Input::Start => UserInput::SessionStart,
+        Input::Speech(text) => UserInput::Speech(text),
+        Input::Keypad(digits) => UserInput::Keypad(digits),
+        Input::Silence => UserInput::Silence,
+    }
+}
+
+/// `None` is the end of a turn that could not be stored, so the earlier question still stands.
+pub fn reply(reply: Option<Reply>) -> Event {
+    match reply {
+        Some(Reply::Delta { id, text }) => Event::Delta { id, text },
+        Some(Reply::Message(message)) => Event::Message(Message {
+            id: message.id,
+            text: message.text,
+            is_interruptible: message.interruptible,
+            is_fixed: message.fixed,
+        }),
+        Some(Reply::Done(Outcome::Awaiting(awaited))) => Event::Done(Some(expected(awaited))),
+        Some(Reply::Done(Outcome::Closed)) => Event::Closed,
+        None => Event::Done(None),
+    }
+}
+
+fn expected(awaited: Awaited) -> Expected {
+    let answer = match awaited.clone() {
+        Awaited::Anything => Answer::Anything,
+        Awaited::Confirmation => Answer::Confirmation,
+        Awaited::YesOrNo => Answer::YesOrNo,
+        Awaited::Choice(choices) => Answer::Choice(choices),
+        Awaited::Number => Answer::Number,
+        Awaited::Digits(length) => {
+            Answer::Digits { length: Some(length), finish_key: None, allows_speech: true }
+        }
+        Awaited::Keypad { length, finish_on_key, allow_speech } => {
+            Answer::Digits { length, finish_key: finish_on_key, allows_speech: allow_speech }
+        }
+    };
+    Expected { answer, is_complete: Box::new(move |text| awaited.is_answered_by(text)) }
+}

@@ -1,0 +1,147 @@
+//! Whisper, on this machine.
+
+use crate::Error;
+use crate::audio::{Clip, to_float};
+use crate::text::{trailing_digits, words};
+use crate::workers::{Pending, Workers, cores};
+use regex::Regex;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+use whisper_rs::{FullParams, SamplingStrategy, WhisperContext, WhisperError, WhisperState};
+
+const RATE: u32 = 16_000;
+/// The encoder's positions for each second of audio, and for its whole window.
+const POSITIONS_A_SECOND: f32 = 50.0;
+const FULL_WINDOW: i32 = 1500;
+/// Below this the word error rate rises steeply.
+const SMALLEST_WINDOW: i32 = 256;
+const LONGEST_HINT: usize = 200;
+
+/// One copy of the model, shared by a few threads.
+#[derive(Clone)]
+pub struct Whisper(Arc<Workers<Decoder>>);
+
+struct Decoder {
+    model: Arc<WhisperContext>,
+    state: WhisperState,
+    params: FullParams<'static, 'static>,
+}
+
+impl Whisper {
+    /// `language` is a tag such as `en` or `de-CH`.
+    pub fn load(path: &Path, language: &str) -> Result<Self, Error> {
+        whisper_rs::install_logging_hooks();
+        let code: String = language.chars().take_while(char::is_ascii_alphabetic).collect();
+        let code = whisper_rs::get_lang_id(&code.to_lowercase()).and_then(whisper_rs::get_lang_str);
+        let code = code.ok_or_else(|| Error::Setting(format!("Whisper knows no language `{language}`")))?;
+        path.metadata().map_err(|error| Error::model(path, error))?;
+        let model = WhisperContext::new_with_params(path, Default::default());
+        let model = Arc::new(model.map_err(|_| Error::model(path, "it is not a whole ggml Whisper model"))?);
+
+        // ggml's threads spin while they wait for each other, so one decoder must not claim every core.
+        let threads = (cores() / 2).clamp(1, 4);
+        let mut params = FullParams::new(SamplingStrategy::Greedy { best_of: 1 });
+        params.set_language(Some(code));
+        params.set_n_threads(threads as i32);
+        params.set_no_context(true);
+        params.set_temperature_inc(0.0);
+        params.set_print_progress(false);
+        params.set_print_timestamps(false);
+        let decoder = |_| {
+            let state = model.create_state().map_err(|error| Error::model(path, error))?;
+            Ok(Decoder { model: model.clone(), state, params: params.clone() })
+        };
+        let decoders = (0..(cores() / threads).min(4)).map(decoder).collect::<Result<_, Error>>()?;
+        Ok(Self(Arc::new(Workers::start("whisper", decoders, 32)?)))
+    }
+
+    /// `hint` is text of the kind expected, or empty. Whisper invents words for silence and noise, so
+    /// give it speech only.
+    pub fn transcribe(&self, clip: Clip, hint: &str) -> Pending<String> {
+        let hint = hint[..hint.floor_char_boundary(LONGEST_HINT)].replace('\0', " ");
+        self.0.run(move |decoder| decoder.transcribe(&clip, &hint).map_err(|e| Error::engine("whisper", e)))
+    }
+}
+
+impl Decoder {
+    fn transcribe(&mut self, clip: &Clip, hint: &str) -> Result<String, WhisperError> {
+        let mut samples: Vec<f32> = clip.resampled(RATE).samples.into_iter().map(to_float).collect();
+        // Trailing silence keeps the last word whole, and whisper.cpp skips very short input.
+        samples.resize((samples.len() + RATE as usize / 4).max(RATE as usize * 5 / 4), 0.0);
+        let seconds = samples.len() as f32 / RATE as f32;
+        let window = (((seconds + 1.0) * POSITIONS_A_SECOND) as u32).next_multiple_of(64) as i32;
+        let prompt = self.model.tokenize(&format!(" {hint}"), LONGEST_HINT + 1)?;
+
+        // Timestamps stay on: without them a small window makes the decoder repeat itself.
+        let mut params = self.params.clone();
+        params.set_audio_ctx(window.clamp(SMALLEST_WINDOW, FULL_WINDOW));
+        params.set_single_segment(window <= FULL_WINDOW);
+        params.set_max_tokens(12 + (seconds * 7.0) as i32);
+        if !hint.is_empty() {
+            params.set_tokens(&prompt);
+        }
+        self.state.full(params, &samples)?;
+        let mut text = String::new();
+        for segment in self.state.as_iter() {
+            text += &segment.to_str_lossy()?;
+        }
+        Ok(tidy(&text))
+    }
+}
+
+/// Drops descriptions of sounds, and sentences that the decoder repeated.
+fn tidy(text: &str) -> String {
+    static TAG: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|♪[^♪]*♪?|>>").expect("a valid pattern")
+    });
+    let text = TAG.replace_all(text, " ").split_whitespace().collect::<Vec<_>>().join(" ");
+    let mut sentences: Vec<&str> = Vec::new();
+    let mut start = 0;
+    let ends = text.match_indices(' ').map(|(at, _)| at).filter(|&at| text[..at].ends_with(['.', '?', '!']));
+    for end in ends.chain([text.len()]) {
+        let sentence = text[start..end].trim();
+        start = end;
+        let said = words(sentence);
+        // Groups of a number may well repeat.
+        let is_repeat = trailing_digits(&said) == 0 && sentences.last().is_some_and(|s| words(s) == said);
+        if !said.is_empty() && !is_repeat {
+            sentences.push(sentence);
+        }
+    }
+    sentences.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::audio::Format;
+    use crate::testing::{PROMPTS, prompt, whisper, with_noise, word_errors};
+
+    #[test]
+    fn tags_and_repeats_are_dropped() {
+        assert_eq!(tidy(" [BLANK_AUDIO] (coughs) *sigh* ♪ la ♪ ..."), "");
+        assert_eq!(tidy(" Block it. Block it. block it [Mus"), "Block it.");
+        assert_eq!(tidy(" Send $1.50. Thank you."), "Send $1.50. Thank you.");
+        assert_eq!(tidy(" 42. 42."), "42. 42.");
+    }
+
+    #[tokio::test]
+    async fn recorded_speech_is_understood_over_a_noisy_line() {
+        let (mut errors, mut total) = (0, 0);
+        for (name, said) in PROMPTS {
+            let line = with_noise(&prompt(name), 20.0).encoded(Format::TELEPHONE);
+            let heard = whisper().transcribe(Clip::decoded(Format::TELEPHONE, &line), "").await.unwrap();
+            errors += word_errors(said, &heard);
+            total += words(said).len();
+        }
+        assert!(errors * 100 <= total * 15, "{errors} errors in {total} words");
+    }
+
+    #[test]
+    fn a_truncated_model_is_named_with_the_fix() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "not a model").unwrap();
+        let error = Whisper::load(file.path(), "en").err().unwrap().to_string();
+        assert!(error.contains("not a whole ggml Whisper model") && error.contains("models pull"), "{error}");
+    }
+}

@@ -1,0 +1,55 @@
+//! The first stage, which sees every frame: is there any sound above the line's noise?
+
+use super::{FRAME, PAUSE};
+
+/// A click is shorter.
+const ONSET_FRAMES: u32 = 2;
+const PAUSE_FRAMES: u32 = PAUSE.as_millis() as u32 / 20;
+/// Powers are mean squares. This one is -52 dBFS.
+const FAINTEST: f32 = 80.0 * 80.0;
+/// 5 dB: steady noise varies by less from frame to frame.
+const ABOVE_NOISE: f32 = 3.2;
+/// 30 dB below a sound's peak is breath and reverberation.
+const BELOW_PEAK: f32 = 1000.0;
+
+#[derive(Default)]
+pub struct Gate {
+    noise: f32,
+    /// Of the last few frames.
+    level: f32,
+    peak: f32,
+    is_open: bool,
+    /// Frames in a row that disagree with `is_open`.
+    dissent: u32,
+}
+
+impl Gate {
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    pub fn push(&mut self, frame: &[i16; FRAME]) {
+        let add =
+            |(sum, squares), &sample: &i16| (sum + i64::from(sample), squares + i64::from(sample).pow(2));
+        let (sum, squares): (i64, i64) = frame.iter().fold((0, 0), add);
+        // Less the mean, since cheap microphones have an offset.
+        let power = (squares - sum * sum / FRAME as i64) as f32 / FRAME as f32;
+        self.level += (power - self.level) * 0.2;
+        self.peak = if self.is_open { power.max(self.peak * 0.97) } else { 0.0 };
+        let is_loud = power > FAINTEST.max(self.noise * ABOVE_NOISE).max(self.peak / BELOW_PEAK);
+        if power < self.noise {
+            self.noise += (power - self.noise) * 0.1;
+        } else if !is_loud && !self.is_open {
+            self.noise += (power - self.noise) * 0.05;
+        }
+        self.dissent = if is_loud == self.is_open { 0 } else { self.dissent + 1 };
+        if self.dissent == if self.is_open { PAUSE_FRAMES } else { ONSET_FRAMES } {
+            (self.is_open, self.dissent) = (is_loud, 0);
+        }
+    }
+
+    /// The present sound is no voice, so it becomes the background.
+    pub fn accept_as_noise(&mut self) {
+        (self.noise, self.is_open, self.dissent) = (self.level, false, 0);
+    }
+}

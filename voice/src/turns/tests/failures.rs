@@ -1,0 +1,70 @@
+//! An engine fails, and the caller is never left in silence.
+
+use super::*;
+
+fn assert_apologized_and_left(call: &Call) {
+    let apology: Vec<u8> = Clip::decoded(Format::TELEPHONE, APOLOGY).encoded(Format::TELEPHONE);
+    let audio = call
+        .actions()
+        .filter_map(|(_, action)| if let Action::Play(audio) = action { Some(audio) } else { None });
+    assert!(audio.flatten().copied().collect::<Vec<_>>().ends_with(&apology));
+    assert!(call.time_of(Action::HangUp).unwrap() >= call.played.last().unwrap().0);
+}
+
+#[test]
+fn a_voice_that_dies_is_asked_again_for_the_unspoken_words() {
+    let mut call = Call::begin(POLICY, TWILIO);
+    call.synthesizes = false;
+    call.reply("Your order left our warehouse.", Answer::Anything);
+    call.give(Event::Synthesized(vec![0; 8000].into()));
+    call.synthesizes = true;
+    call.give(Event::SynthesisFailed);
+    call.wait(5000);
+    assert_eq!(call.said(), ["Your order left our warehouse.", "left our warehouse."]);
+    assert_eq!(call.told(), []);
+}
+
+#[test]
+fn nothing_that_a_mute_voice_left_unspoken_counts_as_heard() {
+    let mut call = Call::begin(POLICY, TWILIO);
+    call.synthesizes = false;
+    call.reply(STORY, Answer::Anything);
+    call.give(Event::SynthesisDone);
+    call.give(Event::SynthesisFailed);
+    call.wait(10_000);
+    assert_eq!(call.told(), [cut(1, "")]);
+    assert_apologized_and_left(&call);
+}
+
+#[test]
+fn a_bot_that_cannot_hear_or_think_says_so_and_leaves() {
+    let mut deaf = Call::awaiting(Answer::Anything);
+    deaf.give(Event::RecognitionFailed { is_lasting: true });
+    let mut refused = Call::begin(POLICY, TWILIO);
+    refused.give(Event::Refused);
+    for mut call in [deaf, refused] {
+        call.wait(10_000);
+        assert_apologized_and_left(&call);
+    }
+}
+
+#[test]
+fn lost_words_are_asked_for_once() {
+    let mut call = Call::awaiting(Answer::Anything);
+    call.recognizes = false;
+    call.speak(800, "");
+    call.wait(20_000);
+    assert!(call.said()[1].contains("say it again") && call.time_of(Action::HangUp).is_none());
+    call.speak(800, "");
+    call.give(Event::RecognitionFailed { is_lasting: false });
+    call.wait(10_000);
+    assert_apologized_and_left(&call);
+}
+
+#[tokio::test]
+async fn the_stored_apology_says_what_it_should() {
+    let heard =
+        crate::testing::whisper().transcribe(Clip::decoded(Format::TELEPHONE, APOLOGY), "").await.unwrap();
+    let said = "Sorry, we are having technical trouble. Please call again later.";
+    assert!(crate::testing::word_errors(said, &heard) <= 1, "{heard}");
+}

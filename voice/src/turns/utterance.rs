@@ -1,0 +1,104 @@
+//! What the caller is saying, and what its wording and timing suggest.
+
+use super::messages::{Answer, Expected};
+use crate::text::{leads_on, trailing_digits, words};
+use std::time::{Duration, Instant};
+
+/// The silence that ends a turn: a 500 ms pause inside a sentence, the faint edges of the words around it,
+/// and the 40 ms in which the next sound is noticed.
+pub const USUAL_WAIT: Duration = Duration::from_millis(640);
+/// After a complete expected answer.
+const SHORT_WAIT: Duration = Duration::from_millis(300);
+/// Pauses between groups of digits reach 1.2 s.
+const LONG_WAIT: Duration = Duration::from_millis(1400);
+/// Bytes of one turn's transcript, which is far more than a minute of speech.
+const LONGEST_TEXT: usize = 8192;
+
+pub struct Utterance {
+    pub began: Instant,
+    /// `None` while the caller is speaking.
+    pub ended: Option<Instant>,
+    pub text: String,
+    pub words: Vec<String>,
+    /// The silence after which these words are a whole turn.
+    pub wait: Duration,
+    pub transcript: Transcript,
+    /// It was said while the bot had the floor, and has not taken the floor.
+    pub is_out_of_turn: bool,
+    /// The bot stopped in mid-speech for it.
+    pub stopped_bot: bool,
+    /// It went on for longer than an echo of the bot could.
+    pub outlasted_bot: bool,
+    /// The turn just before, of which these words are the late end.
+    pub continues: Option<String>,
+    pub abandoned: u8,
+    /// Sounds after it that were taken for more of it, though no voice was found in them.
+    pub doubts: u8,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transcript {
+    /// Words are arriving. The instant is that of the latest.
+    Open(Instant),
+    Asked(Instant),
+    Settled,
+}
+
+impl Utterance {
+    pub fn new(began: Instant, is_out_of_turn: bool) -> Self {
+        Self {
+            began,
+            ended: None,
+            text: String::new(),
+            words: Vec::new(),
+            wait: USUAL_WAIT,
+            transcript: Transcript::Open(began),
+            is_out_of_turn,
+            stopped_bot: false,
+            outlasted_bot: false,
+            continues: None,
+            abandoned: 0,
+            doubts: 0,
+        }
+    }
+
+    /// Returns whether the words changed.
+    pub fn set_text(&mut self, text: &str) -> bool {
+        self.text = text[..text.floor_char_boundary(LONGEST_TEXT)].to_owned();
+        let before = std::mem::replace(&mut self.words, words(&self.text));
+        before != self.words
+    }
+
+    pub fn whole_text(&self) -> String {
+        self.continues.as_ref().map_or_else(|| self.text.clone(), |start| format!("{start} {}", self.text))
+    }
+
+    pub fn choose_wait(&mut self, expected: &Expected) {
+        let digits = trailing_digits(&self.words);
+        let is_complete = || (expected.is_complete)(&self.whole_text());
+        // An amount is written with its sign once the speaker has named the currency.
+        let is_amount =
+            self.text.split_whitespace().last().is_some_and(|last| last.contains(['$', '€', '£']));
+        self.wait = match expected.answer {
+            _ if leads_on(&self.words) => LONG_WAIT,
+            Answer::Confirmation => USUAL_WAIT,
+            Answer::YesOrNo | Answer::Choice(_) | Answer::Digits { length: Some(_), .. } if is_complete() => {
+                SHORT_WAIT
+            }
+            _ if is_amount => USUAL_WAIT,
+            Answer::Number | Answer::Digits { .. } if digits > 0 => LONG_WAIT,
+            _ if digits >= 3 => LONG_WAIT,
+            _ => USUAL_WAIT,
+        };
+    }
+
+    /// Whether it is the bot's own last words, come back down the line and perhaps misheard in part.
+    pub fn is_echo_of(&self, recent_text: impl FnOnce() -> String) -> bool {
+        if self.outlasted_bot {
+            return false;
+        }
+        let recent = words(&recent_text());
+        let recent = &recent[recent.len().saturating_sub(self.words.len() + 5)..];
+        self.words.iter().filter(|word| recent.contains(word)).count() * 4 >= self.words.len() * 3
+    }
+}
