@@ -1,15 +1,30 @@
 //! A project's tools and hooks, wherever they run.
 
-use crate::event::{Record, ToolOutcome};
+mod checks;
+mod events;
+mod hooks;
+mod mcp;
+mod outcome;
+mod python;
+mod resolve;
+mod runner;
+mod secrets;
+#[cfg(test)]
+mod tests;
+
+pub use python::python_command;
+pub use runner::Tools;
+
+use crate::event::Record;
 use crate::model::{ModelRequest, ToolSpec};
-use crate::ConversationId;
 use indexmap::IndexMap;
-use maestro_config::{Diagnostics, Project};
+use secrets::Secrets;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 /// A tool named this, followed by an entry's name, checks the model's writes to that entry.
 pub const POST_WRITE_PREFIX: &str = "run_after_setting_";
@@ -30,7 +45,8 @@ pub struct Tool {
     pub timeout: Duration,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum HookPoint {
     IncomingMessage,
     TurnStarted,
@@ -73,12 +89,25 @@ pub enum HookError {
 #[derive(Debug)]
 pub enum ContextRequest {
     /// Null if the entry is unset, undeclared or not readable.
-    Get { name: String, answer: oneshot::Sender<Value> },
+    Get {
+        name: String,
+        answer: oneshot::Sender<Value>,
+    },
     /// An error is raised inside the tool.
-    Set { name: String, value: Value, answer: oneshot::Sender<Result<(), String>> },
-    Send { text: String },
-    IsCancelled { answer: oneshot::Sender<bool> },
-    Events { answer: oneshot::Sender<Vec<Record>> },
+    Set {
+        name: String,
+        value: Value,
+        answer: oneshot::Sender<Result<(), String>>,
+    },
+    Send {
+        text: String,
+    },
+    IsCancelled {
+        answer: oneshot::Sender<bool>,
+    },
+    Events {
+        answer: oneshot::Sender<Vec<Record>>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -86,61 +115,4 @@ pub struct Invocation {
     pub skill: String,
     pub tool: String,
     pub arguments: Map<String, Value>,
-}
-
-/// Python workers and MCP clients.
-#[derive(Clone)]
-pub struct Tools {}
-
-impl Tools {
-    /// Imports the project's Python and reports what is wrong with its tools. Needs no network or key.
-    pub async fn check(_project: &Arc<Project>, _diagnostics: &mut Diagnostics) {
-        todo!()
-    }
-
-    /// As `check`, but also lists the MCP servers' tools, and keeps the workers running. Use the result only
-    /// if `diagnostics` then holds no error.
-    pub async fn start(_project: &Arc<Project>, _diagnostics: &mut Diagnostics) -> Self {
-        todo!()
-    }
-
-    pub fn catalog(&self) -> &Arc<Catalog> {
-        todo!()
-    }
-
-    /// Runs a tool once. It has no deadline of its own: dropping the future cancels the tool. Every request
-    /// is in `context` before the outcome is returned.
-    pub async fn run(
-        &self,
-        _conversation: &ConversationId,
-        _invocation: Invocation,
-        _context: mpsc::Sender<ContextRequest>,
-    ) -> ToolOutcome {
-        todo!()
-    }
-
-    /// Passes `payload` through the point's `modify_*` hooks, within a deadline. The result is of the same
-    /// variant. Without such hooks it comes straight back.
-    pub async fn modify(&self, _conversation: &ConversationId, _payload: HookPayload) -> Result<HookPayload, HookError> {
-        todo!()
-    }
-
-    /// Whether the project has any `on_*` hook.
-    pub fn has_observers(&self) -> bool {
-        todo!()
-    }
-
-    /// Hands `payload` to the point's `on_*` hooks, without waiting for them.
-    pub fn observe(&self, _conversation: &ConversationId, _payload: HookPayload) {
-        todo!()
-    }
-
-    /// The conversation's session is over, so it need not stay on its worker.
-    pub fn release(&self, _conversation: &ConversationId) {
-        todo!()
-    }
-
-    pub async fn shutdown(&self) {
-        todo!()
-    }
 }

@@ -1,0 +1,1 @@
+"""The Python side of tools and hooks. It decides nothing: gates, memory rules and limits are the daemon's."""
