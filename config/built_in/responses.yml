@@ -35,6 +35,8 @@ responses:
     - text: Sorry, I couldn't confirm whether that went through. Please check before you try again.
   utter_ask_rephrase:
     - text: Sorry, I didn't catch that. Could you say it another way?
+  utter_did_not_catch:
+    - text: Sorry, I didn't catch that.
   utter_ask_still_there:
     - text: Are you still there?
   utter_please_wait:

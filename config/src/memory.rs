@@ -121,7 +121,7 @@ impl Entry {
 }
 
 impl EntryType {
-    pub(crate) fn convert(self, value: Value) -> Result<Value, String> {
+    pub fn convert(self, value: Value) -> Result<Value, String> {
         let (converted, expected) = match (self, value) {
             (Self::Json | Self::Any | Self::Categorical, value)
             | (Self::Text, value @ Value::String(_))

@@ -5,12 +5,18 @@
 mod agent;
 pub mod builtin;
 mod conversation;
+mod embedder;
 pub mod event;
 pub mod model;
+pub mod orchestrator;
+mod phrases;
+pub mod references;
+pub mod state;
 pub mod store;
 pub mod tools;
 mod turn;
 
 pub use agent::*;
 pub use conversation::*;
+pub use embedder::EMBEDDING_MODEL;
 pub use turn::*;

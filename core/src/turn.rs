@@ -104,4 +104,6 @@ pub enum Awaited {
     Choice(Vec<String>),
     Number,
     Digits(usize),
+    /// A `collect` step with `dtmf:`.
+    Keypad { length: Option<usize>, finish_on_key: Option<char>, allow_speech: bool },
 }

@@ -1,0 +1,93 @@
+//! Local sentence embeddings: all-MiniLM-L6-v2.
+
+use maestro_config::Env;
+use rten::{Model, Value};
+use rten_text::models::WordPiece;
+use rten_text::tokenizer::{EncodeOptions, Tokenizer, TokenizerOptions};
+use rten_text::{normalizers, pre_tokenizers};
+use std::error::Error;
+use std::path::Path;
+use tokio::sync::{mpsc, oneshot};
+
+/// In the models folder. It holds `model.onnx` and `vocab.txt`.
+pub const EMBEDDING_MODEL: &str = "all-MiniLM-L6-v2";
+/// The length that the model was trained on.
+const MAX_TOKENS: usize = 256;
+const QUEUE: usize = 256;
+
+type Job = (String, oneshot::Sender<Result<Vec<f32>, String>>);
+
+/// One copy of the model, on a thread of its own.
+#[derive(Clone)]
+pub struct Embedder(mpsc::Sender<Job>);
+
+impl Embedder {
+    pub async fn load(env: &Env) -> Result<Self, String> {
+        let folder = env.models_dir().join(EMBEDDING_MODEL);
+        let (jobs, mut queue) = mpsc::channel::<Job>(QUEUE);
+        std::thread::spawn(move || {
+            let encoder = Encoder::load(&folder)
+                .map_err(|error| format!("cannot load {}: {error}; run `maestro models pull`", folder.display()));
+            while let Some((text, answer)) = queue.blocking_recv() {
+                let encode = |encoder: &Encoder| encoder.encode(&text).map_err(|error| error.to_string());
+                let _ = answer.send(encoder.as_ref().map_err(String::clone).and_then(encode));
+            }
+        });
+        let embedder = Self(jobs);
+        embedder.embed("ready").await?;
+        Ok(embedder)
+    }
+
+    /// A vector of length one.
+    pub async fn embed(&self, text: &str) -> Result<Vec<f32>, String> {
+        let (answer, vector) = oneshot::channel();
+        self.0.try_send((text.into(), answer)).map_err(|_| "the embedding model is overloaded")?;
+        vector.await.map_err(|_| "the embedding model has stopped")?
+    }
+}
+
+struct Encoder {
+    model: Model,
+    tokenizer: Tokenizer,
+}
+
+impl Encoder {
+    fn load(folder: &Path) -> Result<Self, Box<dyn Error>> {
+        let vocabulary = std::fs::read_to_string(folder.join("vocab.txt"))?.lines().map(String::from).zip(0..).collect();
+        let markers = TokenizerOptions { cls_token: Some("[CLS]"), sep_token: Some("[SEP]") };
+        let folding = normalizers::BertOptions { lowercase: true, strip_accents: true };
+        let tokenizer = Tokenizer::new(WordPiece::from_vocab(vocabulary, Default::default()), markers)
+            .with_normalizer(Box::new(normalizers::Bert::new(folding)))
+            .with_pre_tokenizer(Box::new(pre_tokenizers::Bert::new()));
+        Ok(Self { model: Model::load_file(folder.join("model.onnx"))?, tokenizer })
+    }
+
+    fn encode(&self, text: &str) -> Result<Vec<f32>, Box<dyn Error>> {
+        let options = EncodeOptions { max_chunk_len: Some(MAX_TOKENS), overlap: 0 };
+        let ids: Vec<i32> = self.tokenizer.encode(text, Some(options))?.token_ids().iter().map(|&id| id as i32).collect();
+        let length = ids.len();
+        let mut inputs = Vec::new();
+        for (name, row) in [("input_ids", ids), ("attention_mask", vec![1; length]), ("token_type_ids", vec![0; length])] {
+            inputs.push((self.model.node_id(name)?, Value::from_shape([1, length], row)?.into()));
+        }
+        let [states] = self.model.run_n(inputs, [self.model.node_id("last_hidden_state")?], None)?;
+        let ([_, _, width], states) = states.into_shape_vec::<f32, 3>()?;
+        Ok(centroid(states.chunks_exact(width)))
+    }
+}
+
+/// The direction of the vectors' sum.
+pub fn centroid<'a>(vectors: impl IntoIterator<Item = &'a [f32]>) -> Vec<f32> {
+    let mut sum = Vec::new();
+    for vector in vectors {
+        sum.resize(vector.len(), 0.0);
+        sum.iter_mut().zip(vector).for_each(|(total, part)| *total += part);
+    }
+    let length = similarity(&sum, &sum).sqrt().max(f32::EPSILON);
+    sum.iter().map(|part| part / length).collect()
+}
+
+/// The cosine, for vectors of length one.
+pub fn similarity(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}

@@ -1,0 +1,7 @@
+responses:
+  utter_greet:
+    - text: Welcome to Harbor Bank. How can I help?
+  utter_ask_how_to_help:
+    - text: I can check a balance, block a card or move money. What would you like?
+  utter_hangup_goodbye:
+    - text: Thank you for calling Harbor Bank. Goodbye.

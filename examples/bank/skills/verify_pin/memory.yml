@@ -1,0 +1,7 @@
+schema:
+  private:
+    pin:
+      type: text
+      digits: 4
+      pii: true
+      description: The caller's four-digit PIN.

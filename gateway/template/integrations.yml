@@ -1,0 +1,14 @@
+# builtin needs no key and no network, and follows ordered blocks. To follow prose too, name a model:
+#   llm: { provider: openai, model: gpt-4.1-mini, api_key_env: OPENAI_API_KEY }
+llm:
+  provider: builtin
+
+# With no `token`, a channel serves only this machine.
+channels:
+  rest:
+    enabled: true
+  websocket:
+    enabled: true
+  # Phone calls, with local speech recognition and synthesis. Try it with `maestro call --say "Hello"`.
+  twilio_media_streams:
+    enabled: false
