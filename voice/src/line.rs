@@ -58,7 +58,7 @@ impl Line {
     pub fn hear(&mut self, audio: &[u8]) {
         self.has_heard = true;
         self.detector.hear(audio);
-        self.recognizer.hear(audio);
+        self.recognizer.hear(audio, self.detector.is_quiet());
     }
 
     pub fn handle(&mut self, event: Event) {
@@ -128,5 +128,90 @@ impl Line {
         }
         let due = self.wake_at.take_if(|_| self.timer.as_mut().poll(cx).is_ready());
         due.map_or(Poll::Pending, |_| Poll::Ready(Event::Time))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::audio::{Clip, Encoding};
+    use crate::testing::provider::engine;
+    use crate::testing::{joined, noise, piper, prompt, tones, whisper, word_errors};
+    use crate::{Answer, Expected, Input, Message};
+    use maestro_config::VoiceSettings;
+
+    /// A line on the local engines, whose first turn is under way.
+    fn open(format: Format, silence_timeout: Duration) -> Line {
+        let (asr, tts) = (engine("whisper"), engine("piper"));
+        let settings = VoiceSettings { asr, tts, interruptions: true, min_words: None, silence_timeout };
+        let engines = Engines::load(&settings, &Default::default()).unwrap();
+        assert_eq!(engines.to_string(), "asr whisper, tts piper, detector silero");
+        let mut line = Line::open(&engines, format, Abilities { clear: true, mark: true });
+        assert_eq!(line.next_action(), Some(Action::Submit(Input::Start)));
+        line
+    }
+
+    async fn next(line: &mut Line) -> Action {
+        line.work().await;
+        line.next_action().unwrap()
+    }
+
+    /// The clip comes in one burst of odd pieces, and then the carrier sends nothing.
+    async fn words_of(line: &mut Line, clip: Clip, answer: Answer) -> String {
+        line.handle(Event::Done(Some(Expected { answer, ..Expected::default() })));
+        joined([noise(30.0, 1000), clip]).encoded(line.format).chunks(202).for_each(|audio| line.hear(audio));
+        match next(line).await {
+            Action::Submit(Input::Speech(words)) => words,
+            Action::Propose(words) => {
+                assert_eq!(next(line).await, Action::Commit);
+                words
+            }
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[tokio::test]
+    async fn a_call_hears_short_answers_and_speaks_at_any_rate() {
+        for format in [Format::TELEPHONE, Format { encoding: Encoding::Linear16, rate: 24_000 }] {
+            let mut line = open(format, Duration::MAX);
+            let pin = joined(["4", "0", "7", "2"].map(|digit| prompt(&format!("digits/{digit}"))));
+            let heard = words_of(&mut line, pin, Answer::Number).await;
+            assert_eq!(heard.replace(|c: char| !c.is_alphanumeric(), ""), "4072");
+            let choice = Answer::Choice(vec!["lost".into(), "stolen".into()]);
+            let stolen = piper().speak("It was stolen.").await.unwrap();
+            for (clip, answer, said) in
+                [(prompt("vm-no"), Answer::Confirmation, "no"), (stolen, choice, "it was stolen")]
+            {
+                let heard = words_of(&mut line, clip, answer).await;
+                assert!(word_errors(said, &heard) <= said.matches(' ').count() / 2, "{heard}");
+            }
+
+            let text = "Your balance is $12.40. Thank you for calling.".to_owned();
+            line.handle(Event::Message(Message { id: 1, text, is_interruptible: true, is_fixed: false }));
+            line.handle(Event::Closed);
+            let mut played = Vec::new();
+            loop {
+                match next(&mut line).await {
+                    Action::Play(audio) => played.extend(audio),
+                    Action::Mark(mark) => line.handle(Event::Mark(mark)),
+                    Action::HangUp => break,
+                    other => panic!("{other:?}"),
+                }
+            }
+            let heard = whisper().transcribe(Clip::decoded(format, &played), "").await.unwrap();
+            assert!(heard.contains("12") && heard.contains("40") && heard.contains("calling"), "{heard}");
+        }
+    }
+
+    #[tokio::test]
+    async fn noise_makes_no_turn_and_a_real_thank_you_does() {
+        let mut line = open(Format::TELEPHONE, Duration::from_secs(2));
+        line.handle(Event::Done(None));
+        line.hear(
+            &joined([noise(30.0, 500), tones(&[440.0, 480.0], 400), noise(800.0, 2000)]).encoded(line.format),
+        );
+        assert_eq!(next(&mut line).await, Action::Submit(Input::Silence));
+        let heard = words_of(&mut line, prompt("auth-thankyou"), Answer::Anything).await;
+        assert_eq!(word_errors("thank you", &heard), 0, "{heard}");
     }
 }

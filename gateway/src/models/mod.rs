@@ -105,7 +105,9 @@ async fn unpack_silero(path: &Path) -> Result<()> {
     eprintln!("Fetching Silero from the Python package {SILERO_PACKAGE}");
     let scratch = scratch_beside(path)?;
     let folder = scratch.path();
-    python(folder, ["pip", "download", "--no-deps", "--only-binary=:all:", SILERO_PACKAGE]).await?;
+    // Without retries, so that a machine with no network is not kept from starting.
+    python(folder, ["pip", "download", "--no-deps", "--only-binary=:all:", "--retries=0", SILERO_PACKAGE])
+        .await?;
     let wheel = folder.read_dir()?.next().context("pip saved nothing")??.file_name();
     python(folder, [OsStr::new("zipfile"), OsStr::new("--extract"), &wheel, OsStr::new(".")]).await?;
     let model = folder.join("silero_vad/data/silero_vad.onnx");

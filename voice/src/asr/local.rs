@@ -10,8 +10,8 @@ use crate::workers::Pending;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-/// Kept from before the detector's word, so that the first syllable is there.
-const LEAD_IN: Duration = Duration::from_millis(600);
+/// Kept from before a sound, so that a faint first syllable is there.
+const LEAD_IN: Duration = Duration::from_millis(500);
 /// A run is dear and cannot be stopped, so gaps between words are let pass.
 const PATIENCE: Duration = Duration::from_millis(80);
 /// Once a turn is this long, what has been read is not read again.
@@ -52,8 +52,8 @@ impl Local {
 }
 
 impl Recognizer for Local {
-    fn hear(&mut self, audio: &[u8]) {
-        if !self.has_speech {
+    fn hear(&mut self, audio: &[u8], is_quiet: bool) {
+        if is_quiet && !self.has_speech {
             self.keep_last(LEAD_IN);
         }
         if self.audio.len() < self.format.bytes_in(LONGEST_UTTERANCE) {
@@ -90,7 +90,9 @@ impl Recognizer for Local {
         self.reading = None;
         Poll::Ready(match read {
             Ok(text) => {
-                let text = join(&self.earlier, &text);
+                // A hint is a question, and Whisper copies its mark onto a one-word answer.
+                let is_one_word = !self.hint.is_empty() && !text.contains(' ');
+                let text = join(&self.earlier, if is_one_word { text.trim_end_matches('?') } else { &text });
                 if self.format.duration_of(length) > LONGEST_REREAD {
                     self.audio.drain(..length);
                     self.earlier.clone_from(&text);

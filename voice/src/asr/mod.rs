@@ -16,8 +16,8 @@ pub use whisper::Whisper;
 
 /// One call's use of an engine.
 pub(crate) trait Recognizer: Send {
-    /// Takes all of the call's audio, in the call's format.
-    fn hear(&mut self, audio: &[u8]);
+    /// Takes all of the call's audio, in the call's format. `is_quiet`: the detector has no sound in hand.
+    fn hear(&mut self, audio: &[u8], is_quiet: bool);
 
     fn cue(&mut self, cue: Cue);
 

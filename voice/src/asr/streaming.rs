@@ -247,7 +247,7 @@ impl Streaming {
 }
 
 impl Recognizer for Streaming {
-    fn hear(&mut self, audio: &[u8]) {
+    fn hear(&mut self, audio: &[u8], _is_quiet: bool) {
         self.open_audio.extend_from_slice(audio);
         if self.heard() - self.sent >= self.format.bytes_in(BATCH) {
             if self.link.is_open() {

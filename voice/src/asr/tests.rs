@@ -16,7 +16,7 @@ async fn start(name: &str) -> (Provider, Streaming) {
 /// Says a second of `byte` and pauses.
 fn say(asr: &mut Streaming, byte: u8) {
     asr.cue(Cue::Speech);
-    (0..50).for_each(|_| asr.hear(&[byte; 160]));
+    (0..50).for_each(|_| asr.hear(&[byte; 160], false));
     asr.cue(Cue::Finalize);
 }
 

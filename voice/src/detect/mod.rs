@@ -93,6 +93,10 @@ impl Detector {
         self.unframed = samples;
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.sound.is_none() && self.activity.is_empty()
+    }
+
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Activity> {
         while let Some(sound) = &mut self.sound
             && let Some(search) = &mut sound.search

@@ -108,10 +108,10 @@ impl Answer {
     /// Text that inclines a recognizer to this kind of answer, and to no one answer.
     pub(crate) fn hint(&self) -> String {
         match self {
-            Self::Confirmation | Self::YesOrNo => "Yes or no?".into(),
+            Self::YesOrNo => "Yes or no?".into(),
             Self::Choice(choices) => format!("{}?", choices.join(" or ").replace('_', " ")),
-            Self::Digits { .. } => "The digits are".into(),
-            Self::Anything | Self::Number => String::new(),
+            // Whisper reads digits best with no hint, and consent must not be suggested to it.
+            Self::Anything | Self::Confirmation | Self::Number | Self::Digits { .. } => String::new(),
         }
     }
 }

@@ -97,10 +97,10 @@ impl TurnTaking {
     }
 
     pub fn handle(&mut self, event: Event, now: Instant) {
+        self.now = now;
         if self.phase == Phase::Over {
             return;
         }
-        self.now = now;
         if let Err(Unspeakable) = self.apply(event) {
             self.give_up();
         }

@@ -104,7 +104,7 @@ impl Script {
     }
 
     fn add(&mut self, source: Source, clause: Clause) {
-        if !clause.text.contains(char::is_alphanumeric) {
+        if !for_speech(&clause.text, false).contains(char::is_alphanumeric) {
             return;
         }
         // A message's first clause goes alone, to be heard soon. The rest is joined, for the melody's sake

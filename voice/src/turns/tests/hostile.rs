@@ -164,7 +164,6 @@ fn run(seed: u64) {
 #[test]
 fn no_order_of_events_breaks_a_rule_or_hangs_a_call() {
     for seed in 0..300 {
-        println!("seed {seed}");
         assert!(std::panic::catch_unwind(|| run(seed)).is_ok(), "seed {seed}");
     }
 }
