@@ -65,8 +65,15 @@ impl Agent {
             Models::new(&group, &project.env)
         };
         let models = remote(&settings.llm)?;
-        let rephrases = project.responses.values().flat_map(|response| &response.variants).any(|variant| variant.rephrase);
-        let has_rephraser = rephrases && [&settings.llm, &settings.rephraser].iter().all(|group| group.first().is_some_and(|model| !is_builtin(model)));
+        let rephrases = project
+            .responses
+            .values()
+            .flat_map(|response| &response.variants)
+            .any(|variant| variant.rephrase);
+        let has_rephraser = rephrases
+            && [&settings.llm, &settings.rephraser]
+                .iter()
+                .all(|group| group.first().is_some_and(|model| !is_builtin(model)));
         let rephraser = has_rephraser.then(|| remote(&settings.rephraser)).transpose()?;
         let embedder = match Self::needs_embedding_model(&project) {
             true => Some(Embedder::load(&project.env).await.map_err(StartError::Embeddings)?),
@@ -77,7 +84,10 @@ impl Agent {
             None => None,
         };
         // Only the first of a group embeds: vectors of different models cannot be compared.
-        let hosted = settings.embeddings.first().filter(|model| !is_builtin(model) && !settings.llm.first().is_some_and(is_builtin));
+        let hosted = settings
+            .embeddings
+            .first()
+            .filter(|model| !is_builtin(model) && !settings.llm.first().is_some_and(is_builtin));
         let embeddings = match hosted {
             _ if project.references.is_empty() => None,
             Some(model) => {
@@ -89,13 +99,25 @@ impl Agent {
         let references = Arc::new(References::new(&project, embeddings)?);
         let stopping = CancellationToken::new();
         if hosted.is_some() {
-            let indexing = stopping.clone().run_until_cancelled_owned(keep_indexing(references.clone(), store.clone()));
+            let indexing =
+                stopping.clone().run_until_cancelled_owned(keep_indexing(references.clone(), store.clone()));
             let _ = tokio::time::timeout(INDEX_WITHIN, tokio::spawn(indexing)).await;
         } else {
             references.embed(&store).await.map_err(StartError::Embeddings)?;
         }
         let (awake, tasks) = (Mutex::default(), TaskTracker::new());
-        Ok(Self(Arc::new(Parts { project, tools, store, models, rephraser, router, references, awake, tasks, stopping })))
+        Ok(Self(Arc::new(Parts {
+            project,
+            tools,
+            store,
+            models,
+            rephraser,
+            router,
+            references,
+            awake,
+            tasks,
+            stopping,
+        })))
     }
 
     pub fn project(&self) -> &Arc<Project> {

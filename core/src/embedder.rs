@@ -26,8 +26,9 @@ impl Embedder {
         let folder = env.models_dir().join(EMBEDDING_MODEL);
         let (jobs, mut queue) = mpsc::channel::<Job>(QUEUE);
         std::thread::spawn(move || {
-            let encoder = Encoder::load(&folder)
-                .map_err(|error| format!("cannot load {}: {error}; run `maestro models pull`", folder.display()));
+            let encoder = Encoder::load(&folder).map_err(|error| {
+                format!("cannot load {}: {error}; run `maestro models pull`", folder.display())
+            });
             while let Some((text, answer)) = queue.blocking_recv() {
                 let encode = |encoder: &Encoder| encoder.encode(&text).map_err(|error| error.to_string());
                 let _ = answer.send(encoder.as_ref().map_err(String::clone).and_then(encode));
@@ -53,7 +54,8 @@ struct Encoder {
 
 impl Encoder {
     fn load(folder: &Path) -> Result<Self, Box<dyn Error>> {
-        let vocabulary = std::fs::read_to_string(folder.join("vocab.txt"))?.lines().map(String::from).zip(0..).collect();
+        let vocabulary =
+            std::fs::read_to_string(folder.join("vocab.txt"))?.lines().map(String::from).zip(0..).collect();
         let markers = TokenizerOptions { cls_token: Some("[CLS]"), sep_token: Some("[SEP]") };
         let folding = normalizers::BertOptions { lowercase: true, strip_accents: true };
         let tokenizer = Tokenizer::new(WordPiece::from_vocab(vocabulary, Default::default()), markers)
@@ -64,10 +66,13 @@ impl Encoder {
 
     fn encode(&self, text: &str) -> Result<Vec<f32>, Box<dyn Error>> {
         let options = EncodeOptions { max_chunk_len: Some(MAX_TOKENS), overlap: 0 };
-        let ids: Vec<i32> = self.tokenizer.encode(text, Some(options))?.token_ids().iter().map(|&id| id as i32).collect();
+        let ids: Vec<i32> =
+            self.tokenizer.encode(text, Some(options))?.token_ids().iter().map(|&id| id as i32).collect();
         let length = ids.len();
         let mut inputs = Vec::new();
-        for (name, row) in [("input_ids", ids), ("attention_mask", vec![1; length]), ("token_type_ids", vec![0; length])] {
+        for (name, row) in
+            [("input_ids", ids), ("attention_mask", vec![1; length]), ("token_type_ids", vec![0; length])]
+        {
             inputs.push((self.model.node_id(name)?, Value::from_shape([1, length], row)?.into()));
         }
         let [states] = self.model.run_n(inputs, [self.model.node_id("last_hidden_state")?], None)?;

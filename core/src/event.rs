@@ -27,12 +27,23 @@ pub enum Event {
     /// The `before_end` skills run next.
     Closing,
     SessionEnded,
-    User { text: String },
+    User {
+        text: String,
+    },
     Silence,
-    Bot { message: BotMessage, purpose: Purpose },
+    Bot {
+        message: BotMessage,
+        purpose: Purpose,
+    },
     /// Only the first `heard` bytes of a message reached the user.
-    Cut { message: MessageId, heard: usize },
-    MemorySet { key: MemoryKey, value: Value },
+    Cut {
+        message: MessageId,
+        heard: usize,
+    },
+    MemorySet {
+        key: MemoryKey,
+        value: Value,
+    },
     SkillStarted {
         skill: String,
         role: Role,
@@ -43,22 +54,55 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         resolves: Option<Box<SkillRequest>>,
     },
-    SkillResumed { skill: String },
-    SkillEnded { skill: String, cancelled: bool },
-    TriggerFired { response: String },
-    BlockEntered { block: String },
-    StepReached { step: String },
+    SkillResumed {
+        skill: String,
+    },
+    SkillEnded {
+        skill: String,
+        cancelled: bool,
+    },
+    TriggerFired {
+        response: String,
+    },
+    BlockEntered {
+        block: String,
+    },
+    StepReached {
+        step: String,
+    },
     /// The current `call` step has started its target.
     StepCalled,
-    BlockEnded { skill: String, block: String },
-    ModelCalled { usage: Usage },
+    BlockEnded {
+        skill: String,
+        block: String,
+    },
+    ModelCalled {
+        usage: Usage,
+    },
     /// The engine answered a call itself: a framework tool, a refusal, or a pause for confirmation.
-    CallAnswered { call: ToolCall, result: Value },
+    CallAnswered {
+        call: ToolCall,
+        result: Value,
+    },
     /// It lapses if one of the `watched` entries changes.
-    ConfirmationRequested { call: ToolCall, origin: Origin, watched: Vec<MemoryKey> },
-    ConfirmationResolved { confirmed: bool },
-    ToolStarted { skill: String, call: ToolCall, origin: Origin },
-    ToolFinished { call_id: String, tool: String, outcome: ToolOutcome },
+    ConfirmationRequested {
+        call: ToolCall,
+        origin: Origin,
+        watched: Vec<MemoryKey>,
+    },
+    ConfirmationResolved {
+        confirmed: bool,
+    },
+    ToolStarted {
+        skill: String,
+        call: ToolCall,
+        origin: Origin,
+    },
+    ToolFinished {
+        call_id: String,
+        tool: String,
+        outcome: ToolOutcome,
+    },
     TurnEnded,
 }
 
@@ -109,7 +153,10 @@ pub enum Origin {
     Model,
     Step,
     /// A post-write check. Unless it succeeds, `key` goes back to `previous`.
-    Check { key: MemoryKey, previous: Value },
+    Check {
+        key: MemoryKey,
+        previous: Value,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -42,8 +42,18 @@ pub fn is_question(message: &str) -> bool {
 
 pub fn is_farewell(message: &str) -> bool {
     const FAREWELLS: &[&str] = &[
-        "goodbye", "bye", "take care", "good day", "great day", "nice day", "lovely day", "wonderful day",
-        "good evening", "good night", "rest of your day", "safe travels",
+        "goodbye",
+        "bye",
+        "take care",
+        "good day",
+        "great day",
+        "nice day",
+        "lovely day",
+        "wonderful day",
+        "good evening",
+        "good night",
+        "rest of your day",
+        "safe travels",
     ];
     // Only at the end, since "good evening" also opens a message.
     let words = words(message);

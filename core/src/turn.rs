@@ -59,7 +59,10 @@ pub type MessageId = u64;
 pub enum Reply {
     /// The next piece of a generated message. The pieces add up to a prefix of the `Message` with the same
     /// id, which always follows unless the turn is interrupted or abandoned.
-    Delta { id: MessageId, text: String },
+    Delta {
+        id: MessageId,
+        text: String,
+    },
     Message(BotMessage),
     /// The turn is over and durable. Always the last reply.
     Done(Outcome),
@@ -105,5 +108,9 @@ pub enum Awaited {
     Number,
     Digits(usize),
     /// A `collect` step with `dtmf:`.
-    Keypad { length: Option<usize>, finish_on_key: Option<char>, allow_speech: bool },
+    Keypad {
+        length: Option<usize>,
+        finish_on_key: Option<char>,
+        allow_speech: bool,
+    },
 }

@@ -8,23 +8,93 @@ use std::ops::Range;
 
 /// "Mm-hm" and "right" are left out: a listener says them without agreeing to anything.
 const YES: &[&str] = &[
-    "yes", "yeah", "yep", "yup", "y", "sure", "ok", "okay", "correct", "confirm", "confirmed", "i confirm", "affirmative",
-    "absolutely", "definitely", "certainly", "of course", "go ahead", "do it", "please do", "that's right", "that is right",
-    "that's correct", "that is correct", "sounds good", "i do", "i am", "i would", "i'm sure", "i am sure",
-    "no problem", "why not", "all right", "alright",
+    "yes",
+    "yeah",
+    "yep",
+    "yup",
+    "y",
+    "sure",
+    "ok",
+    "okay",
+    "correct",
+    "confirm",
+    "confirmed",
+    "i confirm",
+    "affirmative",
+    "absolutely",
+    "definitely",
+    "certainly",
+    "of course",
+    "go ahead",
+    "do it",
+    "please do",
+    "that's right",
+    "that is right",
+    "that's correct",
+    "that is correct",
+    "sounds good",
+    "i do",
+    "i am",
+    "i would",
+    "i'm sure",
+    "i am sure",
+    "no problem",
+    "why not",
+    "all right",
+    "alright",
 ];
 const NO: &[&str] = &[
-    "no", "nope", "nah", "n", "negative", "not now", "not really", "not yet", "don't", "do not", "don't do it", "do not do it",
-    "don't do that", "i don't", "i do not", "no way", "absolutely not", "definitely not", "certainly not", "of course not",
-    "that's wrong", "that's not right", "incorrect", "that's all", "that is all", "that's everything", "nothing",
-    "nothing else", "i'm good", "i'm done",
+    "no",
+    "nope",
+    "nah",
+    "n",
+    "negative",
+    "not now",
+    "not really",
+    "not yet",
+    "don't",
+    "do not",
+    "don't do it",
+    "do not do it",
+    "don't do that",
+    "i don't",
+    "i do not",
+    "no way",
+    "absolutely not",
+    "definitely not",
+    "certainly not",
+    "of course not",
+    "that's wrong",
+    "that's not right",
+    "incorrect",
+    "that's all",
+    "that is all",
+    "that's everything",
+    "nothing",
+    "nothing else",
+    "i'm good",
+    "i'm done",
 ];
-const COURTESIES: &[&str] = &["please", "thanks", "thank you", "thank you very much", "um", "uh", "er", "oh", "well"];
+const COURTESIES: &[&str] =
+    &["please", "thanks", "thank you", "thank you very much", "um", "uh", "er", "oh", "well"];
 /// What may surround a value without adding to it.
 const CARRIERS: &[&str] = &["the", "my", "it's", "it is", "it was", "that's", "that is", "just", "one"];
 const NEGATIONS: &[&str] = &[
-    "not", "don't", "dont", "never", "isn't", "wasn't", "won't", "shouldn't", "didn't", "doesn't", "neither", "no need",
-    "no longer", "without", "except",
+    "not",
+    "don't",
+    "dont",
+    "never",
+    "isn't",
+    "wasn't",
+    "won't",
+    "shouldn't",
+    "didn't",
+    "doesn't",
+    "neither",
+    "no need",
+    "no longer",
+    "without",
+    "except",
 ];
 
 /// The longest of `phrases` that `words` open with, in words.
@@ -52,7 +122,9 @@ pub fn opening_answer(words: &[String]) -> (Option<bool>, &[String]) {
         let (as_yes, as_no) = (longest(rest, YES), longest(rest, NO));
         // "Don't block it" and "I do have a question" are sentences, not answers with something after them.
         let length = as_yes.max(as_no);
-        let is_sentence = length > 0 && ["i", "don't", "do", "nothing"].contains(&rest[0].as_str()) && !after(&rest[length..], &[]).is_empty();
+        let is_sentence = length > 0
+            && ["i", "don't", "do", "nothing"].contains(&rest[0].as_str())
+            && !after(&rest[length..], &[]).is_empty();
         if length == 0 || is_sentence {
             return ((yes != no).then_some(yes), rest);
         }
@@ -93,13 +165,16 @@ impl Awaited {
             // Also for choices that are not words, such as "A+" and "A-".
             let mut exact = choices.iter().filter(|choice| choice.eq_ignore_ascii_case(text.trim()));
             let as_word = bare_yes_or_no(text).map(|yes| if yes { "yes" } else { "no" });
-            if let Some(choice) = exact.next().or_else(|| choices.iter().find(|choice| Some(choice.as_str()) == as_word)) {
+            if let Some(choice) =
+                exact.next().or_else(|| choices.iter().find(|choice| Some(choice.as_str()) == as_word))
+            {
                 return Some(choice.as_str().into());
             }
         }
         let words = words(text);
         let (value, at) = self.mention(text, &words)?;
-        let is_bare = after(&words[..at.start], CARRIERS).is_empty() && after(&words[at.end..], &["one"]).is_empty();
+        let is_bare =
+            after(&words[..at.start], CARRIERS).is_empty() && after(&words[at.end..], &["one"]).is_empty();
         (is_bare && !text.contains('?')).then_some(value)
     }
 
@@ -123,17 +198,25 @@ impl Awaited {
 
 /// "-5" or ".5"
 fn has_bare_prefix(text: &str) -> bool {
-    let signed = |token: &str| token.replace('$', "").strip_prefix(['-', '−', '.']).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let signed = |token: &str| {
+        token
+            .replace('$', "")
+            .strip_prefix(['-', '−', '.'])
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
     text.split_whitespace().any(signed)
 }
 
 fn choice_mentions(choices: &[String], said: &[String]) -> Vec<(Value, Range<usize>)> {
-    let same = |said: &String, listed: &String| said.trim_end_matches('s') == listed.trim_end_matches('s') && listed.len() > 3 || said == listed;
+    let same = |said: &String, listed: &String| {
+        said.trim_end_matches('s') == listed.trim_end_matches('s') && listed.len() > 3 || said == listed
+    };
     let mut mentions = Vec::new();
     for choice in choices {
         let listed = words(choice);
         let windows = said.windows(listed.len().max(1)).enumerate();
-        let found = windows.filter(|(_, window)| !listed.is_empty() && window.iter().zip(&listed).all(|(a, b)| same(a, b)));
+        let found = windows
+            .filter(|(_, window)| !listed.is_empty() && window.iter().zip(&listed).all(|(a, b)| same(a, b)));
         mentions.extend(found.map(|(at, _)| (choice.as_str(), at..at + listed.len())));
         if let Ok(listed) = choice.parse::<f64>() {
             let spoken = numbers(said).into_iter().filter(|(number, _)| *number == listed);
@@ -141,8 +224,14 @@ fn choice_mentions(choices: &[String], said: &[String]) -> Vec<(Value, Range<usi
         }
     }
     // "Business savings" mentions that choice and not "savings".
-    let is_inside = |at: &Range<usize>| mentions.iter().any(|(_, wider)| wider.len() > at.len() && wider.contains(&at.start));
-    mentions.iter().filter(|(_, at)| !is_inside(at)).map(|(choice, at)| ((*choice).into(), at.clone())).collect()
+    let is_inside = |at: &Range<usize>| {
+        mentions.iter().any(|(_, wider)| wider.len() > at.len() && wider.contains(&at.start))
+    };
+    mentions
+        .iter()
+        .filter(|(_, at)| !is_inside(at))
+        .map(|(choice, at)| ((*choice).into(), at.clone()))
+        .collect()
 }
 
 #[cfg(test)]
@@ -155,13 +244,21 @@ mod tests {
         for yes in ["Yes.", "yeah, go ahead", "Yes please!", "OK, do it", "no problem", "Yes, I do."] {
             assert_eq!(bare_yes_or_no(yes), Some(true), "{yes}");
         }
-        for no in ["No.", "no thanks", "Absolutely not", "No, that's all, thank you.", "please don't", "I do not"] {
+        for no in
+            ["No.", "no thanks", "Absolutely not", "No, that's all, thank you.", "please don't", "I do not"]
+        {
             assert_eq!(bare_yes_or_no(no), Some(false), "{no}");
         }
-        for neither in ["yes, but make it fifty", "no, yes I mean", "yes no", "mm-hm", "sure?", "thanks", "", "not sure"] {
+        for neither in
+            ["yes, but make it fifty", "no, yes I mean", "yes no", "mm-hm", "sure?", "thanks", "", "not sure"]
+        {
             assert_eq!(bare_yes_or_no(neither), None, "{neither}");
         }
-        assert!(is_refusal("No, make it fifty") && !is_refusal("No changes, go ahead") && !is_refusal("no problem"));
+        assert!(
+            is_refusal("No, make it fifty")
+                && !is_refusal("No changes, go ahead")
+                && !is_refusal("no problem")
+        );
     }
 
     #[test]

@@ -6,17 +6,20 @@ use serde_json::{Map, Value};
 
 /// Words that tell two entries of one kind apart, as in `from_account` and `to_account`.
 const ROLES: [&str; 2] = ["from", "to"];
-const LEAD_INS: [&str; 7] = ["my name is ", "the name is ", "it's ", "it is ", "this is ", "that's ", "that is "];
+const LEAD_INS: [&str; 7] =
+    ["my name is ", "the name is ", "it's ", "it is ", "this is ", "that's ", "that is "];
 
 /// The values that `said`, the words of `text`, plainly gives. One that could belong to two entries goes to
 /// `asked` if that is one of them, and else to neither.
 pub fn mentioned(text: &str, said: &[String], fields: &[Field], asked: Option<&Field>) -> Map<String, Value> {
-    let role_of = |field: &Field| ROLES.into_iter().find(|role| field.name.split('_').any(|part| part == *role));
+    let role_of =
+        |field: &Field| ROLES.into_iter().find(|role| field.name.split('_').any(|part| part == *role));
     let after_role = |field: &Field| {
         let role = role_of(field)?;
         let starts = said.iter().enumerate().filter(|(_, word)| *word == role).map(|(at, _)| at + 1);
         starts.rev().find_map(|start| {
-            let length = said[start..].iter().take(3).take_while(|word| !ROLES.contains(&word.as_str())).count();
+            let length =
+                said[start..].iter().take(3).take_while(|word| !ROLES.contains(&word.as_str())).count();
             let (value, at) = field.kind.mention(text, &said[start..start + length])?;
             Some((value, start + at.start)).filter(|_| !super::answers::is_negated(said))
         })
@@ -34,16 +37,24 @@ pub fn mentioned(text: &str, said: &[String], fields: &[Field], asked: Option<&F
         let is_taken = by_role.iter().flatten().any(|(_, start)| *start == at.start);
         (!is_stray && !is_taken).then_some((value, at.start))
     };
-    let found: Vec<_> = fields.iter().zip(&by_role).filter_map(|(field, by_role)| Some((field, by_role.clone().or_else(|| anywhere(field))?))).collect();
-    let is_contested = |field: &Field, start: usize| found.iter().any(|(other, (_, its))| *other != field && *its == start);
-    let clear = found.iter().filter(|(field, (_, start))| Some(*field) == asked || !is_contested(field, *start));
+    let found: Vec<_> = fields
+        .iter()
+        .zip(&by_role)
+        .filter_map(|(field, by_role)| Some((field, by_role.clone().or_else(|| anywhere(field))?)))
+        .collect();
+    let is_contested =
+        |field: &Field, start: usize| found.iter().any(|(other, (_, its))| *other != field && *its == start);
+    let clear =
+        found.iter().filter(|(field, (_, start))| Some(*field) == asked || !is_contested(field, *start));
     clear.map(|(field, (value, _))| (field.name.clone(), value.clone())).collect()
 }
 
 /// An answer to an open question, without its lead-in and the recognizer's full stop.
 pub fn free_text(text: &str) -> &str {
     let text = text.trim();
-    let lead_in = LEAD_INS.iter().find(|lead| text.get(..lead.len()).is_some_and(|start| start.eq_ignore_ascii_case(lead)));
+    let lead_in = LEAD_INS
+        .iter()
+        .find(|lead| text.get(..lead.len()).is_some_and(|start| start.eq_ignore_ascii_case(lead)));
     let text = &text[lead_in.map_or(0, |lead| lead.len())..];
     text.strip_suffix('.').filter(|rest| !rest.contains(". ")).unwrap_or(text)
 }
@@ -57,10 +68,15 @@ mod tests {
     #[test]
     fn values_go_to_the_entries_that_they_plainly_belong_to() {
         let accounts = Awaited::Choice(vec!["checking".into(), "savings".into()]);
-        let fields = [("from_account", accounts.clone()), ("to_account", accounts), ("amount", Awaited::Number)];
+        let fields =
+            [("from_account", accounts.clone()), ("to_account", accounts), ("amount", Awaited::Number)];
         let fields = fields.map(|(name, kind)| Field { name: name.into(), kind, value: None });
         let cases = [
-            ("I want to move $20 to my savings from checking", None, json!({"from_account": "checking", "to_account": "savings", "amount": 20.0})),
+            (
+                "I want to move $20 to my savings from checking",
+                None,
+                json!({"from_account": "checking", "to_account": "savings", "amount": 20.0}),
+            ),
             ("put money to savings", None, json!({"to_account": "savings"})),
             ("use my savings account", None, json!({})),
             ("use my savings account", Some(&fields[0]), json!({"from_account": "savings"})),

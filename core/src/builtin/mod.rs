@@ -25,12 +25,57 @@ const PASSAGE_MATCH: f32 = 0.45;
 /// Below this, a message has nothing to do with the agent.
 const OFF_TOPIC: f32 = 0.15;
 
-const CANCELS: &[&str] = &["cancel", "cancel that", "cancel it", "stop", "never mind", "nevermind", "forget it", "forget about it", "actually"];
+const CANCELS: &[&str] = &[
+    "cancel",
+    "cancel that",
+    "cancel it",
+    "stop",
+    "never mind",
+    "nevermind",
+    "forget it",
+    "forget about it",
+    "actually",
+];
 const GOODBYES: &[&str] = &["bye", "goodbye", "good bye", "hang up", "have a nice day", "see you"];
-const GREETINGS: &[&str] = &["hello", "hi", "hey", "hi there", "hello there", "good morning", "good afternoon", "good evening", "help"];
-const REPEATS: &[&str] = &["what", "sorry", "pardon", "repeat", "repeat that", "say that again", "can you repeat that", "come again"];
-const QUESTION_OPENERS: &[&str] = &["what", "what's", "when", "where", "why", "who", "how", "which", "can i", "can you", "could you", "do you", "is there", "are you"];
-const REQUEST_OPENERS: &[&str] = &["i want", "i'd like", "i would like", "i need", "actually", "wait", "first", "instead"];
+const GREETINGS: &[&str] = &[
+    "hello",
+    "hi",
+    "hey",
+    "hi there",
+    "hello there",
+    "good morning",
+    "good afternoon",
+    "good evening",
+    "help",
+];
+const REPEATS: &[&str] = &[
+    "what",
+    "sorry",
+    "pardon",
+    "repeat",
+    "repeat that",
+    "say that again",
+    "can you repeat that",
+    "come again",
+];
+const QUESTION_OPENERS: &[&str] = &[
+    "what",
+    "what's",
+    "when",
+    "where",
+    "why",
+    "who",
+    "how",
+    "which",
+    "can i",
+    "can you",
+    "could you",
+    "do you",
+    "is there",
+    "are you",
+];
+const REQUEST_OPENERS: &[&str] =
+    &["i want", "i'd like", "i would like", "i need", "actually", "wait", "first", "instead"];
 
 /// What there is to decide.
 #[derive(Debug, Clone, Default)]
@@ -65,7 +110,10 @@ pub struct Candidate {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Decision {
-    Activate { skill: String, fields: Map<String, Value> },
+    Activate {
+        skill: String,
+        fields: Map<String, Value>,
+    },
     /// Ask whether this skill is meant.
     Suggest(String),
     Fill(Map<String, Value>),
@@ -82,7 +130,11 @@ pub enum Decision {
 }
 
 /// Without a router, only answers to the pending question are understood.
-pub(crate) async fn decide(situation: &Situation, router: Option<&Router>, references: &References) -> Decision {
+pub(crate) async fn decide(
+    situation: &Situation,
+    router: Option<&Router>,
+    references: &References,
+) -> Decision {
     let said = words(&situation.text);
     if let Some(decision) = by_phrase(situation, &said) {
         return decision;
@@ -92,19 +144,29 @@ pub(crate) async fn decide(situation: &Situation, router: Option<&Router>, refer
     let opens = |openers: &[&str]| openers.iter().any(|opener| opens_with(rest, opener).is_some());
     let asks = situation.text.contains('?') || opens(QUESTION_OPENERS);
     let free_text = situation.asked.as_ref().filter(|field| field.kind == Awaited::Anything && !asks);
-    let free_text = free_text.filter(|_| situation.question_heard).map(|field| fill(field, fields::free_text(&situation.text)));
-    let needs_no_routing = if answer.is_some() { !asks && rest.len() <= 3 } else { free_text.is_some() && !opens(REQUEST_OPENERS) };
+    let free_text = free_text
+        .filter(|_| situation.question_heard)
+        .map(|field| fill(field, fields::free_text(&situation.text)));
+    let needs_no_routing = if answer.is_some() {
+        !asks && rest.len() <= 3
+    } else {
+        free_text.is_some() && !opens(REQUEST_OPENERS)
+    };
     let request = match router.filter(|_| !needs_no_routing) {
         Some(router) => by_meaning(situation, rest, asks, router, references).await,
         None => None,
     };
     let answer = answer.filter(|_| !asks);
     let decision = match request {
-        Some((request, score)) if answer.is_none() && free_text.is_none() || score >= OVERRIDING => Some(request),
+        Some((request, score)) if answer.is_none() && free_text.is_none() || score >= OVERRIDING => {
+            Some(request)
+        }
         _ => answer.or(free_text),
     };
     match decision {
-        None | Some(Decision::OffTopic) if opening == Some(false) && situation.confirming.is_some() => Decision::Confirm(false),
+        None | Some(Decision::OffTopic) if opening == Some(false) && situation.confirming.is_some() => {
+            Decision::Confirm(false)
+        }
         Some(Decision::OffTopic) if situation.in_task => Decision::Unsure,
         None if asks && rest.len() > 3 => Decision::NoAnswer,
         decision => decision.unwrap_or(Decision::Unsure),
@@ -127,7 +189,9 @@ fn yes_or_no(situation: &Situation, yes: bool) -> Option<Decision> {
 
 /// Whole messages that mean the same in any project.
 fn by_phrase(situation: &Situation, said: &[String]) -> Option<Decision> {
-    if let Some((field, value)) = situation.asked.as_ref().and_then(|field| Some((field, field.kind.bare_answer(&situation.text)?))) {
+    if let Some((field, value)) =
+        situation.asked.as_ref().and_then(|field| Some((field, field.kind.bare_answer(&situation.text)?)))
+    {
         return value.as_bool().map_or_else(|| Some(fill(field, value)), |yes| yes_or_no(situation, yes));
     }
     let (opening, rest) = answers::opening_answer(said);
@@ -144,7 +208,8 @@ fn by_phrase(situation: &Situation, said: &[String]) -> Option<Decision> {
     } else if answers::only(said, REPEATS) {
         Some(Decision::AskAgain)
     } else {
-        (answers::only(said, GREETINGS) || !said.is_empty() && answers::after(said, &[]).is_empty()).then_some(Decision::Greet)
+        (answers::only(said, GREETINGS) || !said.is_empty() && answers::after(said, &[]).is_empty())
+            .then_some(Decision::Greet)
     }
 }
 
@@ -154,10 +219,14 @@ fn by_value(situation: &Situation, said: &[String]) -> Option<Decision> {
     let known: Vec<_> = situation.asked.iter().chain(&situation.other_fields).cloned().collect();
     let mut values = fields::mentioned(&situation.text, rest, &known, situation.asked.as_ref());
     // An earlier answer changes only if the user says that it should.
-    let corrects = situation.confirming.is_some() || opening == Some(false) || contains_any(rest, &["actually", "instead", "make it", "make that", "i meant", "change"]);
+    let corrects = situation.confirming.is_some()
+        || opening == Some(false)
+        || contains_any(rest, &["actually", "instead", "make it", "make that", "i meant", "change"]);
     values.retain(|name, value| {
         let earlier = known.iter().find(|field| field.name == *name).and_then(|field| field.value.as_ref());
-        earlier.is_none_or(|earlier| corrects && earlier != value && earlier.as_f64().is_none_or(|n| Some(n) != value.as_f64()))
+        earlier.is_none_or(|earlier| {
+            corrects && earlier != value && earlier.as_f64().is_none_or(|n| Some(n) != value.as_f64())
+        })
     });
     if !values.is_empty() {
         return Some(Decision::Fill(values));
@@ -165,13 +234,23 @@ fn by_value(situation: &Situation, said: &[String]) -> Option<Decision> {
     // "Yes, block it" adds nothing to "Shall I block the card?".
     let question = words(situation.confirming.as_deref()?);
     let mut question = question.iter();
-    let is_echo = rest.iter().all(|word| ["it", "that", "my", "the", "now", "please"].contains(&word.as_str()) || question.any(|asked| asked == word));
+    let is_echo = rest.iter().all(|word| {
+        ["it", "that", "my", "the", "now", "please"].contains(&word.as_str())
+            || question.any(|asked| asked == word)
+    });
     (opening == Some(true) && is_echo).then(|| yes_or_no(situation, true))?
 }
 
 /// The request or question that a message makes, with its similarity.
-async fn by_meaning(situation: &Situation, said: &[String], asks: bool, router: &Router, references: &References) -> Option<(Decision, f32)> {
-    let message = router.embedder.embed(&situation.text).await.inspect_err(|reason| tracing::warn!(reason)).ok()?;
+async fn by_meaning(
+    situation: &Situation,
+    said: &[String],
+    asks: bool,
+    router: &Router,
+    references: &References,
+) -> Option<(Decision, f32)> {
+    let message =
+        router.embedder.embed(&situation.text).await.inspect_err(|reason| tracing::warn!(reason)).ok()?;
     let ranking = router.rank(&message);
     let score_at = |rank: usize| ranking.get(rank).map_or(0.0, |(_, score)| *score);
     let (best, passage) = (score_at(0), references.closest(&message));
@@ -179,10 +258,15 @@ async fn by_meaning(situation: &Situation, said: &[String], asks: bool, router: 
         Some((passage, score)) if score >= PASSAGE_MATCH && (best < MATCH || asks && score > best) => {
             return Some((Decision::Quote(quotation(passage, said)), score));
         }
-        _ if best.max(passage.map_or(0.0, |(_, score)| score)) < OFF_TOPIC && said.len() > 2 => return Some((Decision::OffTopic, 0.0)),
+        _ if best.max(passage.map_or(0.0, |(_, score)| score)) < OFF_TOPIC && said.len() > 2 => {
+            return Some((Decision::OffTopic, 0.0));
+        }
         _ => {}
     }
-    let candidate = situation.candidates.iter().find(|candidate| ranking.first().is_some_and(|(id, _)| *id == candidate.id));
+    let candidate = situation
+        .candidates
+        .iter()
+        .find(|candidate| ranking.first().is_some_and(|(id, _)| *id == candidate.id));
     let candidate = candidate.filter(|_| best >= MATCH)?;
     // "Don't block my card" is as close to the skill as the request itself.
     let decision = if best < SURE || best - score_at(1) < MARGIN || answers::is_negated(said) {

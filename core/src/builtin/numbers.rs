@@ -3,15 +3,34 @@
 use std::ops::Range;
 
 const SMALL: [&str; 20] = [
-    "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve",
-    "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen",
+    "zero",
+    "one",
+    "two",
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+    "thirteen",
+    "fourteen",
+    "fifteen",
+    "sixteen",
+    "seventeen",
+    "eighteen",
+    "nineteen",
 ];
 const TENS: [&str; 8] = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"];
 const SCALES: [(&str, f64); 3] = [("thousand", 1e3), ("million", 1e6), ("billion", 1e9)];
 const UNITS: [&str; 8] = ["dollar", "dollars", "bucks", "euro", "euros", "pound", "pounds", "usd"];
 const HUNDREDTHS: [&str; 3] = ["cent", "cents", "pence"];
 /// What recognizers write for a digit that stands among others.
-const SOUNDALIKES: [(&str, &str); 7] = [("oh", "0"), ("o", "0"), ("won", "1"), ("to", "2"), ("too", "2"), ("for", "4"), ("ate", "8")];
+const SOUNDALIKES: [(&str, &str); 7] =
+    [("oh", "0"), ("o", "0"), ("won", "1"), ("to", "2"), ("too", "2"), ("for", "4"), ("ate", "8")];
 
 /// Every number in `words`, with the words that it takes, a currency included.
 pub fn numbers(words: &[String]) -> Vec<(f64, Range<usize>)> {
@@ -71,7 +90,9 @@ impl Reader<'_> {
         let has_unit = self.one_of(&UNITS).is_some();
         let cents = self.attempt(|reader| {
             let joined = reader.one_of(&["and"]).is_some();
-            let cents = reader.decimal().filter(|cents| *cents < 100.0 && cents.fract() == 0.0 && whole.fract() == 0.0)?;
+            let cents = reader
+                .decimal()
+                .filter(|cents| *cents < 100.0 && cents.fract() == 0.0 && whole.fract() == 0.0)?;
             (reader.one_of(&HUNDREDTHS).is_some() && (has_unit || joined)).then_some(cents)
         });
         Some(sign * cents.map_or(whole, |cents| (whole * 100.0 + cents) / 100.0))
@@ -80,14 +101,17 @@ impl Reader<'_> {
     fn decimal(&mut self) -> Option<f64> {
         let (mut total, mut ceiling) = (None, f64::INFINITY);
         while let Some(group) = self.attempt(|reader| reader.group(total.is_some())) {
-            let scale = self.word(|word| SCALES.iter().find(|(name, scale)| *name == word && *scale < ceiling));
+            let scale =
+                self.word(|word| SCALES.iter().find(|(name, scale)| *name == word && *scale < ceiling));
             total = Some(total.unwrap_or(0.0) + group * scale.map_or(1.0, |(_, scale)| *scale));
             let Some((_, scale)) = scale else { break };
             ceiling = *scale;
         }
         let fraction = self.attempt(|reader| {
             reader.one_of(&["point"])?;
-            format!("{}.{}", total?, std::iter::from_fn(|| reader.digit_group()).collect::<String>()).parse().ok()
+            format!("{}.{}", total?, std::iter::from_fn(|| reader.digit_group()).collect::<String>())
+                .parse()
+                .ok()
         });
         fraction.or(total)
     }
@@ -100,7 +124,8 @@ impl Reader<'_> {
         let is_scale = |word: &String| word == "hundred" || SCALES.iter().any(|(name, _)| name == word);
         let before_scale = self.words.get(self.at + 1).is_some_and(is_scale);
         let article = |reader: &mut Self| before_scale.then(|| reader.one_of(&["a"])).flatten().map(|_| 1.0);
-        let first = self.word(numeral).or_else(|| self.below_hundred().map(f64::from)).or_else(|| article(self))?;
+        let first =
+            self.word(numeral).or_else(|| self.below_hundred().map(f64::from)).or_else(|| article(self))?;
         if self.one_of(&["hundred"]).is_none() {
             return Some(first);
         }
@@ -125,8 +150,13 @@ impl Reader<'_> {
                 let digits = word.replace(['.', ','], "");
                 digits.bytes().all(|byte| byte.is_ascii_digit()).then_some(digits)
             };
-            let alike = |word: &str| SOUNDALIKES.iter().find(|(alike, _)| *alike == word).map(|(_, digit)| digit.to_string());
-            let digits = reader.word(written).or_else(|| reader.word(alike)).or_else(|| Some(reader.below_hundred()?.to_string()))?;
+            let alike = |word: &str| {
+                SOUNDALIKES.iter().find(|(alike, _)| *alike == word).map(|(_, digit)| digit.to_string())
+            };
+            let digits = reader
+                .word(written)
+                .or_else(|| reader.word(alike))
+                .or_else(|| Some(reader.below_hundred()?.to_string()))?;
             Some(digits.repeat(times))
         })
     }
@@ -135,7 +165,8 @@ impl Reader<'_> {
 /// "1,200.50", but not "1,50", which may mean one and a half.
 fn numeral(word: &str) -> Option<f64> {
     let mut groups = word.split('.').next()?.split(',');
-    let is_plain = word.starts_with(|c: char| c.is_ascii_digit()) && word.bytes().all(|byte| b"0123456789.,".contains(&byte));
+    let is_plain = word.starts_with(|c: char| c.is_ascii_digit())
+        && word.bytes().all(|byte| b"0123456789.,".contains(&byte));
     let is_grouped = !word.contains(',') || groups.next()?.len() <= 3 && groups.all(|group| group.len() == 3);
     // Beyond fifteen digits a float is no longer exact.
     let is_exact = word.bytes().filter(u8::is_ascii_digit).count() <= 15;
@@ -166,7 +197,11 @@ mod tests {
             ("a card, 50k, 1e5", &[]),
         ];
         for (text, expected) in cases {
-            assert_eq!(numbers(&words(text)).into_iter().map(|(value, _)| value).collect::<Vec<_>>(), expected, "{text}");
+            assert_eq!(
+                numbers(&words(text)).into_iter().map(|(value, _)| value).collect::<Vec<_>>(),
+                expected,
+                "{text}"
+            );
         }
     }
 
@@ -181,7 +216,11 @@ mod tests {
             ("I want to pay for it", &[]),
         ];
         for (text, expected) in cases {
-            assert_eq!(digit_strings(&words(text)).into_iter().map(|(digits, _)| digits).collect::<Vec<_>>(), expected, "{text}");
+            assert_eq!(
+                digit_strings(&words(text)).into_iter().map(|(digits, _)| digits).collect::<Vec<_>>(),
+                expected,
+                "{text}"
+            );
         }
     }
 }

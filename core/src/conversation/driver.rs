@@ -2,12 +2,12 @@
 
 use super::jobs::{self, Running};
 use super::{Control, Conversation, QueuedTurn, Request};
+use crate::Reply;
 use crate::event::Record;
 use crate::orchestrator::{Command, Input, Job, Orchestrator, Time};
 use crate::state::Session;
 use crate::store::StoreError;
 use crate::tools::{ContextRequest, HookPayload};
-use crate::Reply;
 use std::future::pending;
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
@@ -50,7 +50,9 @@ impl Clock {
 
     async fn reach(self, deadline: Option<Time>) {
         match deadline {
-            Some(deadline) => sleep_until(self.1 + Duration::from_millis((deadline - self.0).max(0) as u64)).await,
+            Some(deadline) => {
+                sleep_until(self.1 + Duration::from_millis((deadline - self.0).max(0) as u64)).await
+            }
             None => pending().await,
         }
     }
@@ -60,7 +62,8 @@ impl Driver {
     pub async fn serve(conversation: Conversation, mut queue: mpsc::UnboundedReceiver<Request>) {
         let mut awake: Option<Self> = None;
         loop {
-            let is_over = awake.as_ref().is_some_and(|driver| driver.orchestrator.state().session == Session::Ended);
+            let is_over =
+                awake.as_ref().is_some_and(|driver| driver.orchestrator.state().session == Session::Ended);
             let request = tokio::select! {
                 biased;
                 request = queue.recv() => request,
@@ -109,7 +112,9 @@ impl Driver {
             Err(error) => error,
         };
         tracing::error!(%error, "the store failed, so a turn was not completed");
-        if let (Some(replies), Some(apology)) = (replies, Self::wake(conversation, &[]).orchestrator.apology()) {
+        if let (Some(replies), Some(apology)) =
+            (replies, Self::wake(conversation, &[]).orchestrator.apology())
+        {
             let _ = replies.send(Reply::Message(apology));
         }
         None
@@ -117,13 +122,24 @@ impl Driver {
 
     fn wake(conversation: &Conversation, log: &[Record]) -> Self {
         let Conversation { agent, id, medium } = conversation;
-        let orchestrator = Orchestrator::new(agent.project().clone(), agent.parts().tools.catalog().clone(), id, *medium, log);
+        let orchestrator = Orchestrator::new(
+            agent.project().clone(),
+            agent.parts().tools.catalog().clone(),
+            id,
+            *medium,
+            log,
+        );
         Self { conversation: conversation.clone(), orchestrator, unsaved: Vec::new() }
     }
 
-    async fn run_turn(&mut self, QueuedTurn { turn, replies, control, _place }: QueuedTurn) -> Result<(), StoreError> {
-        let checkpoint = (!control.borrow().committed).then(|| (self.orchestrator.clone(), self.unsaved.len()));
-        let mut run = Run { replies, checkpoint, held: Vec::new(), job: None, clock: Clock::start(), done: false };
+    async fn run_turn(
+        &mut self,
+        QueuedTurn { turn, replies, control, _place }: QueuedTurn,
+    ) -> Result<(), StoreError> {
+        let checkpoint =
+            (!control.borrow().committed).then(|| (self.orchestrator.clone(), self.unsaved.len()));
+        let mut run =
+            Run { replies, checkpoint, held: Vec::new(), job: None, clock: Clock::start(), done: false };
         let mut control = Some(control);
         self.orchestrator.handle(Input::Turn(turn), run.clock.now());
         loop {
@@ -171,24 +187,35 @@ impl Driver {
     }
 
     async fn carry_out(&mut self, run: &mut Run) -> Result<(), StoreError> {
-        let is_effect = |command: &Command| matches!(command, Command::Start(Job::RunTool(_)) | Command::Reply(Reply::Done(_)));
+        let is_effect = |command: &Command| {
+            matches!(command, Command::Start(Job::RunTool(_)) | Command::Reply(Reply::Done(_)))
+        };
         let mut commands = self.take_commands();
         let (agent, id) = (self.conversation.agent.clone(), self.conversation.id.clone());
         let tools = &agent.parts().tools;
         if tools.has_observers() {
             let requests = commands.iter().filter_map(|command| match command {
                 Command::Start(Job::CallModel { request, iteration }) => {
-                    Some(Command::Observe(HookPayload::ModelRequest { request: request.clone(), iteration: *iteration }))
+                    Some(Command::Observe(HookPayload::ModelRequest {
+                        request: request.clone(),
+                        iteration: *iteration,
+                    }))
                 }
                 _ => None,
             });
             commands.extend(requests.collect::<Vec<_>>());
         }
         if run.checkpoint.is_some() {
-            run.held.extend(commands.extract_if(.., |command| is_effect(command) || matches!(command, Command::Observe(_))));
+            run.held.extend(
+                commands
+                    .extract_if(.., |command| is_effect(command) || matches!(command, Command::Observe(_))),
+            );
         } else {
             commands.splice(..0, run.held.drain(..));
-            if commands.iter().any(|command| is_effect(command) || matches!(command, Command::Reply(Reply::Message(_)))) {
+            if commands
+                .iter()
+                .any(|command| is_effect(command) || matches!(command, Command::Reply(Reply::Message(_))))
+            {
                 self.save().await?;
             }
         }
@@ -222,7 +249,9 @@ impl Driver {
         match request {
             ContextRequest::Send { text } => return Ok(Some(Input::ToolSaid(text))),
             ContextRequest::Get { name, answer } => drop(answer.send(self.orchestrator.tool_reads(&name))),
-            ContextRequest::Set { name, value, answer } => drop(answer.send(self.orchestrator.tool_writes(&name, value))),
+            ContextRequest::Set { name, value, answer } => {
+                drop(answer.send(self.orchestrator.tool_writes(&name, value)))
+            }
             ContextRequest::IsCancelled { answer } => drop(answer.send(self.orchestrator.is_interrupted())),
             ContextRequest::Events { answer } => {
                 self.save().await?;

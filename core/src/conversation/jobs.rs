@@ -48,11 +48,17 @@ pub async fn progress(job: &mut Option<Running>) -> Progress {
 pub fn start(conversation: &Conversation, job: Job) -> Running {
     let (conversation, mut context) = (conversation.clone(), None);
     let inputs = match job {
-        Job::CallModel { request, iteration } => stream::once(call_model(conversation, request, iteration)).flatten().boxed(),
+        Job::CallModel { request, iteration } => {
+            stream::once(call_model(conversation, request, iteration)).flatten().boxed()
+        }
         Job::RunTool(invocation) => {
             let (sender, requests) = mpsc::channel(CONTEXT_QUEUE);
             context = Some(requests);
-            once(async move { Input::ToolDone(conversation.agent.parts().tools.run(&conversation.id, invocation, sender).await) })
+            once(async move {
+                Input::ToolDone(
+                    conversation.agent.parts().tools.run(&conversation.id, invocation, sender).await,
+                )
+            })
         }
         Job::Understand(situation) => once(async move {
             let parts = conversation.agent.parts();
@@ -62,7 +68,12 @@ pub fn start(conversation: &Conversation, job: Job) -> Running {
         Job::Rephrase(request) => once(async move {
             let parts = conversation.agent.parts();
             let reply = whole_reply(parts.rephraser.as_ref().unwrap_or(&parts.models), request).await;
-            Input::Rephrased(reply.inspect_err(|reason| tracing::warn!(reason, "a response goes out as written")).ok().map(|(text, _)| text))
+            Input::Rephrased(
+                reply
+                    .inspect_err(|reason| tracing::warn!(reason, "a response goes out as written"))
+                    .ok()
+                    .map(|(text, _)| text),
+            )
         }),
         Job::Modify(payload) => once(async move { Input::Modified(modify(&conversation, payload).await) }),
     };
@@ -77,14 +88,22 @@ async fn modify(conversation: &Conversation, payload: HookPayload) -> Result<Hoo
     conversation.agent.parts().tools.modify(&conversation.id, payload).await
 }
 
-async fn call_model(conversation: Conversation, request: ModelRequest, iteration: usize) -> BoxStream<'static, Input> {
+async fn call_model(
+    conversation: Conversation,
+    request: ModelRequest,
+    iteration: usize,
+) -> BoxStream<'static, Input> {
     let parts = conversation.agent.parts();
     let request = match modify(&conversation, HookPayload::ModelRequest { request, iteration }).await {
         Ok(HookPayload::ModelRequest { request, .. }) => request,
         failure => return stream::iter([blocked(failure)]).boxed(),
     };
     if !parts.tools.catalog().modifying_hooks.contains(&HookPoint::ModelResponse) {
-        return parts.models.reply(request).map(|event| event.map_or_else(|error| Input::ModelFailed(error.0), as_input)).boxed();
+        return parts
+            .models
+            .reply(request)
+            .map(|event| event.map_or_else(|error| Input::ModelFailed(error.0), as_input))
+            .boxed();
     }
     let inputs = match whole_reply(&parts.models, request).await {
         Ok((text, done)) => match modify(&conversation, HookPayload::ModelResponse { text }).await {
@@ -133,10 +152,16 @@ async fn search(conversation: &Conversation, query: String) -> Result<Vec<Passag
     let found = conversation.agent.parts().references.clone().search(query.clone()).await?;
     let passages = found.iter().map(|passage| passage.text.clone()).collect();
     let with_source = |text: String| {
-        found.iter().find(|passage| passage.text == text).cloned().unwrap_or(Passage { text, ..Passage::default() })
+        found
+            .iter()
+            .find(|passage| passage.text == text)
+            .cloned()
+            .unwrap_or(Passage { text, ..Passage::default() })
     };
     match modify(conversation, HookPayload::KnowledgeResults { query, passages }).await {
-        Ok(HookPayload::KnowledgeResults { passages, .. }) => Ok(passages.into_iter().map(with_source).collect()),
+        Ok(HookPayload::KnowledgeResults { passages, .. }) => {
+            Ok(passages.into_iter().map(with_source).collect())
+        }
         failure => Err(reason(failure)),
     }
 }

@@ -84,7 +84,10 @@ impl Conversation {
         let (control, watcher) = watch::channel(Control { committed, interrupted: false });
         self.agent.with_inbox(self, |inbox| {
             let _place = inbox.places.clone().try_acquire_owned().map_err(|_| Busy)?;
-            inbox.requests.send(Request::Turn(QueuedTurn { turn, replies: sender, control: watcher, _place })).map_err(|_| Busy)
+            inbox
+                .requests
+                .send(Request::Turn(QueuedTurn { turn, replies: sender, control: watcher, _place }))
+                .map_err(|_| Busy)
         })?;
         Ok(Replies { replies, control })
     }

@@ -14,7 +14,9 @@ pub fn fit_arguments(schema: &Value, arguments: Map<String, Value>) -> Result<Ma
         let value = match schema["properties"].get(&name) {
             // So that the tool's own default applies.
             Some(_) if value.is_null() && !required().any(|required| required == name) => continue,
-            Some(property) => fit(property, value).map_err(|reason| format!("The argument {name}: {reason}."))?,
+            Some(property) => {
+                fit(property, value).map_err(|reason| format!("The argument {name}: {reason}."))?
+            }
             None if schema["additionalProperties"] == true => value,
             None => continue,
         };
@@ -34,7 +36,9 @@ fn fit(property: &Value, value: Value) -> Result<Value, String> {
     };
     let value = kind.convert(value)?;
     match property["enum"].as_array() {
-        Some(choices) if !value.is_null() && !choices.contains(&value) => Err(format!("expected one of {}", property["enum"])),
+        Some(choices) if !value.is_null() && !choices.contains(&value) => {
+            Err(format!("expected one of {}", property["enum"]))
+        }
         _ => Ok(value),
     }
 }

@@ -31,7 +31,9 @@ impl Orchestrator {
         }
         match framework::canonical(&call.name) {
             Some(tool) => self.call_framework(tool, call),
-            None if self.offered_tools().any(|tool| tool.spec.name == call.name) => self.call_tool(call, Origin::Model),
+            None if self.offered_tools().any(|tool| tool.spec.name == call.name) => {
+                self.call_tool(call, Origin::Model)
+            }
             None => self.refuse(call, "That tool is not available now."),
         }
     }
@@ -91,7 +93,12 @@ impl Orchestrator {
         }
     }
 
-    pub(super) fn call_hook_done(&mut self, call: ToolCall, origin: Origin, result: Result<HookPayload, HookError>) {
+    pub(super) fn call_hook_done(
+        &mut self,
+        call: ToolCall,
+        origin: Origin,
+        result: Result<HookPayload, HookError>,
+    ) {
         let changed = match result {
             Ok(HookPayload::ToolCall { arguments, .. }) => {
                 self.complete_arguments(ToolCall { arguments: arguments.into(), ..call.clone() })
@@ -119,7 +126,8 @@ impl Orchestrator {
         }
         // Left to its default, an argument could differ from what the user is about to confirm.
         for key in self.quoted_by_confirmation(skill, &call.name) {
-            if let Some(value) = self.value(&key).filter(|_| arguments.get(key.entry()).is_none_or(Value::is_null))
+            if let Some(value) =
+                self.value(&key).filter(|_| arguments.get(key.entry()).is_none_or(Value::is_null))
                 && tool.spec.parameters["properties"].get(key.entry()).is_some()
             {
                 arguments.insert(key.entry().into(), value.clone());
@@ -139,11 +147,14 @@ impl Orchestrator {
     }
 
     pub(super) fn run_tool(&mut self, skill: &str, call: ToolCall, origin: Origin) {
-        let timeout = self.find_tool(skill, &call.name).map_or(self.project.agent.tool_timeout, |tool| tool.timeout);
-        let invocation = Invocation { skill: skill.into(), tool: call.name.clone(), arguments: arguments_of(&call) };
+        let timeout =
+            self.find_tool(skill, &call.name).map_or(self.project.agent.tool_timeout, |tool| tool.timeout);
+        let invocation =
+            Invocation { skill: skill.into(), tool: call.name.clone(), arguments: arguments_of(&call) };
         self.record(Event::ToolStarted { skill: skill.into(), call, origin });
         // With a hook on outgoing text, the line could only be sent after the tool.
-        let holds_the_line = self.medium == Medium::Voice && !self.turn.filler_used && !self.has_hook(HookPoint::OutgoingText);
+        let holds_the_line =
+            self.medium == Medium::Voice && !self.turn.filler_used && !self.has_hook(HookPoint::OutgoingText);
         let wait = Wait::Tool {
             deadline: self.now.saturating_add(timeout.as_millis().try_into().unwrap_or(Time::MAX)),
             holding_line_at: holds_the_line.then_some(self.now + HOLDING_LINE_AFTER),
@@ -154,7 +165,8 @@ impl Orchestrator {
     pub(super) fn tool_done(&mut self, outcome: ToolOutcome) {
         let Some(running) = &self.state.running else { return };
         let is_error = !matches!(outcome, ToolOutcome::Succeeded(_));
-        let payload = HookPayload::ToolResult { tool: running.call.name.clone(), value: outcome.as_result(), is_error };
+        let payload =
+            HookPayload::ToolResult { tool: running.call.name.clone(), value: outcome.as_result(), is_error };
         self.commands.push(Command::Observe(payload.clone()));
         if self.has_hook(HookPoint::ToolResult) {
             self.start(Job::Modify(payload), Wait::ResultHook(outcome));
@@ -166,7 +178,9 @@ impl Orchestrator {
     /// The tool has run, so a hook can change what is shown of its result but not what happened.
     pub(super) fn result_hook_done(&mut self, outcome: ToolOutcome, result: Result<HookPayload, HookError>) {
         let outcome = match (outcome, result) {
-            (ToolOutcome::Succeeded(_), Ok(HookPayload::ToolResult { value, .. })) => ToolOutcome::Succeeded(value),
+            (ToolOutcome::Succeeded(_), Ok(HookPayload::ToolResult { value, .. })) => {
+                ToolOutcome::Succeeded(value)
+            }
             (ToolOutcome::Failed(_), Ok(HookPayload::ToolResult { value, .. })) => ToolOutcome::Failed(value),
             (outcome, result) => {
                 if let Err(error) = result {
@@ -183,23 +197,32 @@ impl Orchestrator {
         if let ToolOutcome::Crashed(reason) | ToolOutcome::Unknown(reason) = &outcome {
             tracing::warn!(skill, tool = call.name, reason, "a tool did not return a result");
         }
-        self.record(Event::ToolFinished { call_id: call.id, tool: call.name.clone(), outcome: outcome.clone() });
+        self.record(Event::ToolFinished {
+            call_id: call.id,
+            tool: call.name.clone(),
+            outcome: outcome.clone(),
+        });
         let project = self.project.clone();
         let constraint = project.skills.get(&skill).and_then(|skill| skill.constraints.get(&call.name));
         let wording = constraint.and_then(|constraint| wording_for(constraint, &outcome));
         match (origin, &outcome) {
             (Origin::Check { .. }, ToolOutcome::Succeeded(_)) => {
-                wording.map(|response| self.respond(response, Purpose::Outcome));
+                if let Some(response) = wording {
+                    self.respond(response, Purpose::Outcome);
+                }
             }
             (Origin::Check { key, previous }, _) => self.undo_write(key, previous, &outcome, wording),
-            (Origin::Step, ToolOutcome::Unknown(reason)) => self.step_failed(reason, "utter_tool_outcome_unknown"),
+            (Origin::Step, ToolOutcome::Unknown(reason)) => {
+                self.step_failed(reason, "utter_tool_outcome_unknown")
+            }
             // An error that the tool returns is one that its author foresaw. A crash is not, so the steps
             // after it would report work that was never done, unless this one branches.
             (Origin::Step, ToolOutcome::Crashed(reason)) if wording.is_none() && !self.step_branches() => {
                 self.step_failed(reason, "utter_tool_error");
             }
             (Origin::Step, _) => {
-                self.turn.unreported = !wording.is_some_and(|response| self.respond(response, Purpose::Outcome));
+                self.turn.unreported =
+                    !wording.is_some_and(|response| self.respond(response, Purpose::Outcome));
                 self.pass_step();
             }
             // The model is not asked, so it can neither guess the outcome nor run the tool again.

@@ -12,10 +12,18 @@ impl Orchestrator {
     /// The entries that the tool's question would quote now.
     pub(super) fn quoted_by_confirmation(&self, skill: &Skill, tool: &str) -> Vec<MemoryKey> {
         let question = confirmation_of(skill, tool).and_then(|confirmation| confirmation.question.as_ref());
-        question.and_then(|response| self.variant(response)).map_or_else(Vec::new, |variant| self.quoted(&variant.text))
+        question
+            .and_then(|response| self.variant(response))
+            .map_or_else(Vec::new, |variant| self.quoted(&variant.text))
     }
 
-    pub(super) fn request_confirmation(&mut self, skill: &Skill, constraint: &ToolConstraint, call: ToolCall, origin: Origin) {
+    pub(super) fn request_confirmation(
+        &mut self,
+        skill: &Skill,
+        constraint: &ToolConstraint,
+        call: ToolCall,
+        origin: Origin,
+    ) {
         if self.top().is_some_and(|frame| frame.confirmation.is_some()) {
             return self.block_call(call, &origin, "A call is already waiting for the user's confirmation.");
         }
@@ -24,9 +32,12 @@ impl Orchestrator {
         }
         let mut watched = self.quoted_by_confirmation(skill, &call.name);
         watched.extend(constraint.bind.values().cloned());
-        let question = confirmation_of(skill, &call.name).and_then(|confirmation| confirmation.question.as_ref());
+        let question =
+            confirmation_of(skill, &call.name).and_then(|confirmation| confirmation.question.as_ref());
         let variants = question.into_iter().flat_map(|response| &self.project.responses[response].variants);
-        watched.extend(variants.filter_map(|variant| variant.condition.as_ref()).flat_map(|when| when.keys()).cloned());
+        watched.extend(
+            variants.filter_map(|variant| variant.condition.as_ref()).flat_map(|when| when.keys()).cloned(),
+        );
         self.record(Event::ConfirmationRequested { call: call.clone(), origin, watched });
         self.answer(call, json!({"status": "Not run yet. Waiting for the user to confirm."}));
         self.turn.calls.clear();
@@ -38,14 +49,20 @@ impl Orchestrator {
         for key in self.quoted_by_confirmation(skill, &call.name) {
             let name = key.entry();
             let value = self.value(&key).filter(|value| value.as_str() != Some(""));
-            let value = value.ok_or_else(|| format!("The confirmation question quotes {name}, which is not set."))?;
+            let value =
+                value.ok_or_else(|| format!("The confirmation question quotes {name}, which is not set."))?;
             if let Some(argument) = call.arguments.get(name)
-                && !self.project.memory[&key].coerce(argument.clone()).is_ok_and(|argument| same(&argument, value))
+                && !self.project.memory[&key]
+                    .coerce(argument.clone())
+                    .is_ok_and(|argument| same(&argument, value))
             {
-                return Err(format!("The argument {name} differs from the entry {name}, which the user would confirm."));
+                return Err(format!(
+                    "The argument {name} differs from the entry {name}, which the user would confirm."
+                ));
             }
         }
-        let question = confirmation_of(skill, &call.name).and_then(|confirmation| confirmation.question.as_ref());
+        let question =
+            confirmation_of(skill, &call.name).and_then(|confirmation| confirmation.question.as_ref());
         match question.map(|response| self.draft(response, Purpose::Question, &[])) {
             Some(None) => Err("The confirmation question is blank.".into()),
             _ => Ok(()),
@@ -93,7 +110,8 @@ impl Orchestrator {
     fn deny(&mut self, skill: &Skill, tool: &str) {
         let denial = confirmation_of(skill, tool).and_then(|confirmation| confirmation.denial.as_deref());
         let stock = (!self.is_generative()).then_some("utter_confirmation_denied");
-        let said = [denial, stock].into_iter().flatten().any(|response| self.respond(response, Purpose::Outcome));
+        let said =
+            [denial, stock].into_iter().flatten().any(|response| self.respond(response, Purpose::Outcome));
         // More than a bare no may hold a correction, so the turn goes on.
         if said && (self.turn.by_rule || !self.is_generative()) {
             self.settle();

@@ -46,7 +46,8 @@ impl Orchestrator {
             (CANCEL_SKILL, _) => self.cancel(call),
             (SEARCH_KNOWLEDGE, _) => self.search(call),
             (CANNOT_HELP, _) => {
-                let kind = if call.arguments["request_type"] == OUT_OF_DOMAIN { OUT_OF_DOMAIN } else { IN_DOMAIN };
+                let kind =
+                    if call.arguments["request_type"] == OUT_OF_DOMAIN { OUT_OF_DOMAIN } else { IN_DOMAIN };
                 self.answer(call, json!({"ok": true}));
                 self.turn.owed = Owed::Nothing;
                 self.start_built_in(built_in::UNSUPPORTED_REQUEST, [("request_type", kind.into())]);
@@ -126,7 +127,8 @@ impl Orchestrator {
             Ok(passages) => {
                 let query = call.arguments["query"].as_str().unwrap_or_default().into();
                 let texts = passages.iter().map(|passage| passage.text.clone()).collect();
-                self.commands.push(Command::Observe(HookPayload::KnowledgeResults { query, passages: texts }));
+                self.commands
+                    .push(Command::Observe(HookPayload::KnowledgeResults { query, passages: texts }));
                 json!({"passages": passages})
             }
             Err(reason) => json!({"error": reason}),

@@ -55,7 +55,8 @@ impl Generated {
 
 fn has_second_sentence(text: &str) -> bool {
     let ends = text.match_indices(['.', '!', '?', '\n']);
-    ends.map(|(at, _)| &text[at + 1..]).any(|rest| rest.starts_with(char::is_whitespace) && !rest.trim().is_empty())
+    ends.map(|(at, _)| &text[at + 1..])
+        .any(|rest| rest.starts_with(char::is_whitespace) && !rest.trim().is_empty())
 }
 
 fn is_name_part(character: char) -> bool {
@@ -65,18 +66,32 @@ fn is_name_part(character: char) -> bool {
 /// Cuts `text` where a tool call, whole or broken, begins. Other JSON and brackets stay.
 pub fn without_tool_markup(text: &str, is_tool: impl Fn(&str) -> bool) -> &str {
     const TAGS: [&str; 5] = ["<tool_call", "<function", "<invoke", "<|", "[TOOL_CALLS]"];
-    const KEYS: [&str; 8] =
-        ["arguments", "parameters", "tool_calls", "tool_call", "tool_name", "function", "target_id", "confirmed"];
-    let names_a_call = |json: &str| json.split(['"', '\'']).any(|quoted| KEYS.contains(&quoted) || is_tool(quoted));
-    let last_json_call = text.rmatch_indices('{').map(|(at, _)| at).scan(text.len(), |end, at| {
-        Some((at, names_a_call(&text[at..std::mem::replace(end, at)])))
-    });
+    const KEYS: [&str; 8] = [
+        "arguments",
+        "parameters",
+        "tool_calls",
+        "tool_call",
+        "tool_name",
+        "function",
+        "target_id",
+        "confirmed",
+    ];
+    let names_a_call =
+        |json: &str| json.split(['"', '\'']).any(|quoted| KEYS.contains(&quoted) || is_tool(quoted));
+    let last_json_call = text
+        .rmatch_indices('{')
+        .map(|(at, _)| at)
+        .scan(text.len(), |end, at| Some((at, names_a_call(&text[at..std::mem::replace(end, at)]))));
     let last_json_call = last_json_call.filter(|(_, is_call)| *is_call).map(|(at, _)| at).next();
     let start = text.match_indices(MARKUP_OPENERS).find_map(|(at, _)| {
         let (before, rest) = text.split_at(at);
         let caller = before.trim_end_matches('(');
         let name_at = caller.trim_end_matches(is_name_part).len();
-        let opens_json = rest.trim_start_matches(['`', '[']).trim_start_matches("json").trim_start().starts_with(['{', '[']);
+        let opens_json = rest
+            .trim_start_matches(['`', '['])
+            .trim_start_matches("json")
+            .trim_start()
+            .starts_with(['{', '[']);
         if opens_json && is_tool(caller[name_at..].rsplit('.').next().unwrap_or_default()) {
             return Some(name_at);
         }
@@ -113,7 +128,8 @@ mod tests {
                 let mut generated = Generated::new(0, Streaming::On);
                 let pieces: Vec<char> = written.chars().collect();
                 let pieces = pieces.chunks(size).map(String::from_iter);
-                let streamed: String = pieces.filter_map(|piece| generated.push(&piece).map(str::to_owned)).collect();
+                let streamed: String =
+                    pieces.filter_map(|piece| generated.push(&piece).map(str::to_owned)).collect();
                 assert!(fit.starts_with(&streamed), "{streamed:?} went out of {written:?}");
                 assert_eq!(generated.message(is_tool), fit);
             }

@@ -23,6 +23,8 @@ mod schemas;
 mod speech;
 mod steps;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod turn_state;
 mod understanding;
 mod writes;
@@ -52,10 +54,16 @@ pub enum Input {
     /// Only while no turn is running.
     Turn(Turn),
     Interrupt,
-    Cut { message: MessageId, heard: usize },
+    Cut {
+        message: MessageId,
+        heard: usize,
+    },
     Timeout,
     ModelText(String),
-    ModelDone { calls: Vec<ToolCall>, usage: Usage },
+    ModelDone {
+        calls: Vec<ToolCall>,
+        usage: Usage,
+    },
     /// A hook refused the reply, with this feedback.
     ModelRetry(String),
     ModelFailed(String),
@@ -137,7 +145,16 @@ impl Orchestrator {
             ("language", project.agent.language.as_str().into()),
         ]);
         log.iter().for_each(|record| state.apply(record, &project));
-        Self { project, catalog, medium, state, turn: TurnState::default(), wait: None, now: 0, commands: Vec::new() }
+        Self {
+            project,
+            catalog,
+            medium,
+            state,
+            turn: TurnState::default(),
+            wait: None,
+            now: 0,
+            commands: Vec::new(),
+        }
     }
 
     pub fn handle(&mut self, input: Input, now: Time) {
@@ -163,7 +180,9 @@ impl Orchestrator {
     /// Models, hooks and searches keep their own deadlines.
     pub fn deadline(&self) -> Option<Time> {
         match self.wait.as_ref()? {
-            Wait::Tool { deadline, holding_line_at } => Some(holding_line_at.map_or(*deadline, |at| at.min(*deadline))),
+            Wait::Tool { deadline, holding_line_at } => {
+                Some(holding_line_at.map_or(*deadline, |at| at.min(*deadline)))
+            }
             Wait::Rephrasing { deadline, .. } => Some(*deadline),
             _ => None,
         }
@@ -179,7 +198,9 @@ impl Orchestrator {
 
     fn job_done(&mut self, input: Input) {
         match (self.wait.take(), input) {
-            (Some(Wait::Model(generated)), Input::ModelDone { calls, usage }) => self.model_done(generated, calls, usage),
+            (Some(Wait::Model(generated)), Input::ModelDone { calls, usage }) => {
+                self.model_done(generated, calls, usage)
+            }
             (Some(Wait::Model(_)), Input::ModelRetry(feedback)) => self.retry_model(feedback),
             (Some(Wait::Model(generated)), Input::ModelFailed(reason)) => {
                 self.keep_streamed(generated);
@@ -188,10 +209,18 @@ impl Orchestrator {
             (Some(Wait::Understanding), Input::Understood(decision)) => self.understood(decision),
             (Some(Wait::Search(call)), Input::Found(passages)) => self.found(call, passages),
             (Some(Wait::Rephrasing { draft, .. }), Input::Rephrased(text)) => self.rephrased(draft, text),
-            (Some(Wait::IncomingHook { typed }), Input::Modified(result)) => self.incoming_hook_done(typed, result),
-            (Some(Wait::OutgoingHook(draft)), Input::Modified(result)) => self.outgoing_hook_done(draft, result),
-            (Some(Wait::CallHook { call, origin }), Input::Modified(result)) => self.call_hook_done(call, origin, result),
-            (Some(Wait::ResultHook(outcome)), Input::Modified(result)) => self.result_hook_done(outcome, result),
+            (Some(Wait::IncomingHook { typed }), Input::Modified(result)) => {
+                self.incoming_hook_done(typed, result)
+            }
+            (Some(Wait::OutgoingHook(draft)), Input::Modified(result)) => {
+                self.outgoing_hook_done(draft, result)
+            }
+            (Some(Wait::CallHook { call, origin }), Input::Modified(result)) => {
+                self.call_hook_done(call, origin, result)
+            }
+            (Some(Wait::ResultHook(outcome)), Input::Modified(result)) => {
+                self.result_hook_done(outcome, result)
+            }
             (Some(Wait::Tool { .. }), Input::ToolDone(outcome)) => self.tool_done(outcome),
             (wait, input) => unreachable!("a job gives only its own inputs, not {input:?} during {wait:?}"),
         }
@@ -254,7 +283,8 @@ impl Orchestrator {
             _ => Outcome::Closed,
         };
         self.turn = TurnState::default();
-        self.commands.extend([Command::Observe(HookPayload::TurnFinished), Command::Reply(Reply::Done(outcome))]);
+        self.commands
+            .extend([Command::Observe(HookPayload::TurnFinished), Command::Reply(Reply::Done(outcome))]);
     }
 
     /// Only the model stops. Steps go on, since they would have run a moment earlier all the same.
@@ -330,6 +360,7 @@ impl Orchestrator {
 
     /// Whether a model that writes and follows prose can be asked in this turn.
     fn is_generative(&self) -> bool {
-        !self.turn.model_down && self.project.integrations.llm.first().is_some_and(|llm| llm.provider != Provider::Builtin)
+        !self.turn.model_down
+            && self.project.integrations.llm.first().is_some_and(|llm| llm.provider != Provider::Builtin)
     }
 }

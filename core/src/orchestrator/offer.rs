@@ -3,10 +3,12 @@
 use super::Orchestrator;
 use super::confirmation::confirmation_of;
 use super::turn_state::Owed;
+use crate::Medium;
 use crate::event::Role;
 use crate::state::Frame;
-use crate::Medium;
-use maestro_config::{Availability, MemoryKey, Paragraph, Prose, ProsePart, Skill, StepKind, built_in, framework::*};
+use maestro_config::{
+    Availability, MemoryKey, Paragraph, Prose, ProsePart, Skill, StepKind, built_in, framework::*,
+};
 
 /// What the model is being asked to do, in enough detail to tell whether that has changed.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -40,7 +42,8 @@ impl Orchestrator {
     pub(super) fn focus(&self) -> Focus {
         let Some(frame) = self.top() else { return Focus::default() };
         let mut place = vec![frame.skill.clone()];
-        place.extend(frame.blocks.iter().flat_map(|position| [position.block.clone(), position.step.clone()]));
+        place
+            .extend(frame.blocks.iter().flat_map(|position| [position.block.clone(), position.step.clone()]));
         Focus {
             place,
             confirming: frame.confirmation.is_some(),
@@ -63,7 +66,9 @@ impl Orchestrator {
     pub(super) fn needs_words(&self) -> bool {
         let (Some(frame), Some(skill)) = (self.top(), self.active_skill(&self.project)) else { return false };
         let is_scripted = match (&frame.confirmation, self.step_kind(&self.project)) {
-            (Some(pending), _) => confirmation_of(skill, &pending.call.name).is_some_and(|asks| asks.question.is_some()),
+            (Some(pending), _) => {
+                confirmation_of(skill, &pending.call.name).is_some_and(|asks| asks.question.is_some())
+            }
             (None, Some(StepKind::Collect { utterance, .. })) => utterance.is_some(),
             _ => false,
         };
@@ -103,7 +108,9 @@ impl Orchestrator {
 
     /// Whether a sentence follows the last one that names `tool`, so that the model may have more to do.
     pub(super) fn instructions_go_on_after(&self, tool: &str) -> bool {
-        let pieces = self.instructions().map(|part| if let ProsePart::Text(text) = part { text.as_str() } else { "@" });
+        let pieces = self
+            .instructions()
+            .map(|part| if let ProsePart::Text(text) = part { text.as_str() } else { "@" });
         let text = pieces.collect::<Vec<_>>().join(" ");
         let Some((_, after)) = text.rsplit_once(tool) else { return false };
         let mut sentences = after.split(['.', '!', '?']);
@@ -112,7 +119,8 @@ impl Orchestrator {
     }
 
     pub(super) fn may_start(&self, skill: &str) -> bool {
-        let startable = |skill: &Skill| skill.availability != Availability::Disabled && self.allows(&skill.requires);
+        let startable =
+            |skill: &Skill| skill.availability != Availability::Disabled && self.allows(&skill.requires);
         self.project.skills.get(skill).is_some_and(startable) && self.state.stack.find(skill).is_none()
     }
 
@@ -123,7 +131,9 @@ impl Orchestrator {
     /// The active skill's blocks that the model may enter: those that its instructions now name, and in prose
     /// those that nothing names.
     pub(super) fn open_blocks(&self) -> Vec<&str> {
-        let (Some(frame), Some(skill)) = (self.top(), self.active_skill(&self.project)) else { return Vec::new() };
+        let (Some(frame), Some(skill)) = (self.top(), self.active_skill(&self.project)) else {
+            return Vec::new();
+        };
         if frame.confirmation.is_some() || frame.parked || self.turn.finishing {
             return Vec::new();
         }
@@ -132,26 +142,35 @@ impl Orchestrator {
             let mut steps = skill.blocks.values().flat_map(|block| block.steps.values());
             skill.prose.iter().flat_map(|paragraph| &paragraph.text.0).any(|part| names(part, id))
                 || steps.any(|step| match &step.kind {
-                    StepKind::Call(to) | StepKind::Link(to) => to.skill == skill.id && to.block.as_deref() == Some(id),
+                    StepKind::Call(to) | StepKind::Link(to) => {
+                        to.skill == skill.id && to.block.as_deref() == Some(id)
+                    }
                     StepKind::Instructions { text, .. } => text.0.iter().any(|part| names(part, id)),
                     _ => false,
                 })
         };
         let in_prose = frame.has_prose && frame.blocks.is_empty();
-        let ids = skill.blocks.keys().map(String::as_str).filter(|id| frame.blocks.iter().all(|at| at.block != *id));
-        ids.filter(|id| self.instructions().any(|part| names(part, id)) || in_prose && !is_named_anywhere(id)).collect()
+        let ids = skill
+            .blocks
+            .keys()
+            .map(String::as_str)
+            .filter(|id| frame.blocks.iter().all(|at| at.block != *id));
+        ids.filter(|id| self.instructions().any(|part| names(part, id)) || in_prose && !is_named_anywhere(id))
+            .collect()
     }
 
     /// Skills that `activate` would start or bring back.
     pub(super) fn open_skills(&self) -> impl Iterator<Item = (&Skill, Destination)> {
-        let skills = self.project.skills.values().filter_map(|skill| Some((skill, self.skill_destination(skill)?)));
+        let skills =
+            self.project.skills.values().filter_map(|skill| Some((skill, self.skill_destination(skill)?)));
         skills.filter(|(_, destination)| !matches!(destination, Destination::Running))
     }
 
     pub(super) fn destination(&self, target: &str) -> Option<Destination> {
         let target = target.trim().trim_start_matches("@block.").trim_start_matches("@skill.");
         if let Some(frame) = self.top() {
-            let block = target.strip_prefix(&frame.skill).and_then(|rest| rest.strip_prefix("__")).unwrap_or(target);
+            let block =
+                target.strip_prefix(&frame.skill).and_then(|rest| rest.strip_prefix("__")).unwrap_or(target);
             if frame.blocks.iter().any(|position| position.block == block) {
                 return Some(Destination::Running);
             }
@@ -165,13 +184,18 @@ impl Orchestrator {
     fn skill_destination(&self, skill: &Skill) -> Option<Destination> {
         let id = || skill.id.clone();
         if let Some(frame) = self.state.stack.find(&skill.id) {
-            let is_live = |top: &Frame| !top.parked && self.state.stack.task().iter().any(|live| live.skill == skill.id);
+            let is_live = |top: &Frame| {
+                !top.parked && self.state.stack.task().iter().any(|live| live.skill == skill.id)
+            };
             return match self.top().is_some_and(is_live) {
                 true => Some(Destination::Running),
-                false => (frame.role != Role::Engine && self.allows(&skill.requires)).then(|| Destination::Parked(id())),
+                false => (frame.role != Role::Engine && self.allows(&skill.requires))
+                    .then(|| Destination::Parked(id())),
             };
         }
-        let is_child = self.active_skill(&self.project).is_some_and(|active| active.children.contains(&skill.id))
+        let is_child = self
+            .active_skill(&self.project)
+            .is_some_and(|active| active.children.contains(&skill.id))
             && self.instructions().any(|part| matches!(part, ProsePart::Skill(named) if *named == skill.id));
         if is_child {
             return self.may_start(&skill.id).then(|| Destination::Child(id()));
@@ -182,7 +206,9 @@ impl Orchestrator {
     /// The entries that `set_fields` takes now.
     pub(super) fn open_fields(&self) -> impl Iterator<Item = &MemoryKey> {
         let skill = self.active_skill(&self.project).filter(|_| !self.turn.finishing);
-        skill.into_iter().flat_map(move |skill| skill.settable.iter().filter(move |key| self.may_fill(skill, key)))
+        skill
+            .into_iter()
+            .flat_map(move |skill| skill.settable.iter().filter(move |key| self.may_fill(skill, key)))
     }
 
     /// Why a framework tool is not on offer, if it is not.
@@ -194,26 +220,46 @@ impl Orchestrator {
         let has_references = !self.project.references.is_empty();
         let (open, reason) = match tool {
             ACTIVATE => (true, ""),
-            SET_FIELDS => (skill.is_some_and(|skill| !skill.settable.is_empty()), "There is nothing to set now."),
-            CORRECT => (self.open_fields().any(|key| self.value(key).is_some()), "There is no answer to correct."),
+            SET_FIELDS => {
+                (skill.is_some_and(|skill| !skill.settable.is_empty()), "There is nothing to set now.")
+            }
+            CORRECT => {
+                (self.open_fields().any(|key| self.value(key).is_some()), "There is no answer to correct.")
+            }
             COMPLETE_STEP => {
-                let open_ended = matches!(self.step_kind(&self.project), Some(StepKind::Instructions { complete_when: None, .. }));
-                (open_ended && frame.is_some_and(|frame| frame.confirmation.is_none()), "This step ends by itself.")
+                let open_ended = matches!(
+                    self.step_kind(&self.project),
+                    Some(StepKind::Instructions { complete_when: None, .. })
+                );
+                (
+                    open_ended && frame.is_some_and(|frame| frame.confirmation.is_none()),
+                    "This step ends by itself.",
+                )
             }
             COMPLETE_SKILL => return self.completion_gate(),
             CANCEL_SKILL => {
                 // The opener is the engine's, and may be what identifies the user.
-                (frame.is_some_and(|frame| frame.skill != built_in::SESSION_START), "There is no skill to cancel.")
+                (
+                    frame.is_some_and(|frame| frame.skill != built_in::SESSION_START),
+                    "There is no skill to cancel.",
+                )
             }
-            RESOLVE_CONFIRMATION => {
-                (frame.is_some_and(|frame| frame.confirmation.is_some()), "Nothing is waiting for confirmation.")
-            }
+            RESOLVE_CONFIRMATION => (
+                frame.is_some_and(|frame| frame.confirmation.is_some()),
+                "Nothing is waiting for confirmation.",
+            ),
             SEARCH_KNOWLEDGE => (has_references, "There is nothing to search."),
             CANNOT_HELP => {
                 let has_looked = !has_references || self.turn.searched || self.turn.by_rule;
-                (has_looked && self.may_start(built_in::UNSUPPORTED_REQUEST), "Search the knowledge base first.")
+                (
+                    has_looked && self.may_start(built_in::UNSUPPORTED_REQUEST),
+                    "Search the knowledge base first.",
+                )
             }
-            LISTEN => (self.turn.calls.is_empty() && self.turn.owed == Owed::Nothing, "listen must be the only call."),
+            LISTEN => (
+                self.turn.calls.is_empty() && self.turn.owed == Owed::Nothing,
+                "listen must be the only call.",
+            ),
             HANGUP => (self.medium == Medium::Voice, "This is not a call."),
             _ => (false, "There is no such tool."),
         };

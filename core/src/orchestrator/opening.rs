@@ -58,12 +58,15 @@ impl Orchestrator {
     /// Mends what a crash, or an edit of the project, left behind.
     fn recover(&mut self) {
         let exists = |frame: &Frame| {
-            let has_step = frame.blocks.iter().all(|position| position.step(&frame.skill, &self.project).is_some());
+            let has_step =
+                frame.blocks.iter().all(|position| position.step(&frame.skill, &self.project).is_some());
             self.project.skills.contains_key(&frame.skill) && has_step
         };
         let stale = !self.state.stack.frames().iter().all(exists);
         if stale {
-            tracing::warn!("a stored conversation names a skill or step that is gone, so its tasks are cancelled");
+            tracing::warn!(
+                "a stored conversation names a skill or step that is gone, so its tasks are cancelled"
+            );
             self.cancel_all();
         }
         if self.state.running.is_some() {

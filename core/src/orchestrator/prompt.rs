@@ -7,7 +7,6 @@ use crate::Medium;
 use crate::model::{Message, ModelRequest};
 use crate::state::{BYTES_PER_TOKEN, Frame};
 use maestro_config::{MemoryKey, PROJECT_NAMESPACE, Skill, StepKind, framework::*};
-use std::fmt::Write;
 
 const ABOUT_SKILLS: &str = "You work through skills: each is one task, with its own instructions and tools. \
     State only facts that come from the instructions, from memory or from tool results. \
@@ -32,14 +31,17 @@ impl Orchestrator {
         let offers = |name: &str| tools.iter().any(|tool| tool.name == name);
         let stable_prompt = self.stable_prompt();
         let mut live_prompt = self.live_prompt(&offers);
-        let tool_bytes: usize = tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len()).sum();
+        let tool_bytes: usize =
+            tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len()).sum();
         let budget = self.project.integrations.max_prompt_tokens * BYTES_PER_TOKEN;
         let budget = budget.saturating_sub(stable_prompt.len() + live_prompt.len() + tool_bytes);
         let mut messages: Vec<_> = self.state.history.window(budget).cloned().collect();
 
         // Providers want a user message first, and no assistant text last.
         let mut already_said = Vec::new();
-        while let Some(Message::Assistant { text, .. }) = messages.pop_if(|last| matches!(last, Message::Assistant { .. })) {
+        while let Some(Message::Assistant { text, .. }) =
+            messages.pop_if(|last| matches!(last, Message::Assistant { .. }))
+        {
             already_said.insert(0, format!("{text:?}"));
         }
         if !matches!(messages.first(), Some(Message::User(_))) {
@@ -47,7 +49,11 @@ impl Orchestrator {
         }
         if !already_said.is_empty() {
             let said = already_said.join("\n");
-            section(&mut live_prompt, "Just sent", &format!("The user has just been told this. Do not repeat it.\n{said}"));
+            section(
+                &mut live_prompt,
+                "Just sent",
+                &format!("The user has just been told this. Do not repeat it.\n{said}"),
+            );
         }
         ModelRequest { stable_prompt, live_prompt, messages, tools }
     }
@@ -56,7 +62,12 @@ impl Orchestrator {
         let live_prompt = "# Task\nReword the message that follows in your own voice. Keep its meaning, its language, \
             every fact and number, and any question. Add nothing. Reply with the new wording alone.";
         let messages = vec![Message::User(text.into())];
-        ModelRequest { stable_prompt: self.stable_prompt(), live_prompt: live_prompt.into(), messages, tools: Vec::new() }
+        ModelRequest {
+            stable_prompt: self.stable_prompt(),
+            live_prompt: live_prompt.into(),
+            messages,
+            tools: Vec::new(),
+        }
     }
 
     fn stable_prompt(&self) -> String {
@@ -76,18 +87,31 @@ impl Orchestrator {
         let (mut prompt, prompts) = (String::new(), &self.project.agent.prompts);
         let wants_filler = self.wants_filler(self.turn.model_calls);
         if wants_filler {
-            let rule = [prompts.filler_rule.as_deref().or(Some(FILLER_RULE)), prompts.filler_examples.as_deref()];
-            section(&mut prompt, "While you work", &rule.into_iter().flatten().collect::<Vec<_>>().join("\n"));
+            let rule =
+                [prompts.filler_rule.as_deref().or(Some(FILLER_RULE)), prompts.filler_examples.as_deref()];
+            section(
+                &mut prompt,
+                "While you work",
+                &rule.into_iter().flatten().collect::<Vec<_>>().join("\n"),
+            );
         }
         section(&mut prompt, "Using tools", &tool_guidance(offers));
         if offers(CANNOT_HELP) {
-            section(&mut prompt, "Out of scope", "If no skill covers a request, call cannot_help. Do not improvise a service.");
+            section(
+                &mut prompt,
+                "Out of scope",
+                "If no skill covers a request, call cannot_help. Do not improvise a service.",
+            );
         }
-        let now = jiff::Timestamp::from_millisecond(self.now).unwrap_or_default().to_zoned_datetime(jiff::tz::TimeZone::system());
+        let now = jiff::Timestamp::from_millisecond(self.now)
+            .unwrap_or_default()
+            .to_zoned_datetime(jiff::tz::TimeZone::system());
         section(&mut prompt, "Now", &now.strftime("%A %Y-%m-%d %H:%M (UTC%:z)").to_string());
         section(&mut prompt, "Known about this conversation", &self.memory_of(PROJECT_NAMESPACE, false));
         match (self.top(), self.active_skill(&self.project)) {
-            (Some(frame), Some(skill)) => section(&mut prompt, &format!("Active skill: {}", skill.name), &self.task(frame, skill)),
+            (Some(frame), Some(skill)) => {
+                section(&mut prompt, &format!("Active skill: {}", skill.name), &self.task(frame, skill))
+            }
             _ => section(&mut prompt, "Task", prompts.routing_no_active_skill.as_deref().unwrap_or(ROUTING)),
         }
         if self.turn.searched {
@@ -96,8 +120,16 @@ impl Orchestrator {
         }
         section(&mut prompt, "What you can activate", &self.catalogue());
         section(&mut prompt, "Waiting for confirmation", &self.pending_confirmation());
-        section(&mut prompt, "Your last reply was not used", self.turn.feedback.as_deref().unwrap_or_default());
-        section(&mut prompt, "Reminder", prompts.filler_reminder.as_deref().filter(|_| wants_filler).unwrap_or_default());
+        section(
+            &mut prompt,
+            "Your last reply was not used",
+            self.turn.feedback.as_deref().unwrap_or_default(),
+        );
+        section(
+            &mut prompt,
+            "Reminder",
+            prompts.filler_reminder.as_deref().filter(|_| wants_filler).unwrap_or_default(),
+        );
         prompt
     }
 
@@ -107,7 +139,11 @@ impl Orchestrator {
             parts.push("Its work is done. Tell the user the result, in a sentence or two.".into());
         } else {
             parts.extend(self.visible_paragraphs().map(|(_, paragraph, undecided)| {
-                let label = paragraph.condition.as_ref().filter(|_| undecided).map(|when| format!("Only if {when}:\n"));
+                let label = paragraph
+                    .condition
+                    .as_ref()
+                    .filter(|_| undecided)
+                    .map(|when| format!("Only if {when}:\n"));
                 label.unwrap_or_default() + self.prose(&paragraph.text).trim()
             }));
             parts.extend(self.step_kind(&self.project).map(|step| self.step_task(step)));
@@ -118,8 +154,12 @@ impl Orchestrator {
         if let Some((child, cancelled)) = &frame.last_child {
             parts.push(format!("{child} {}.", if *cancelled { "was cancelled" } else { "has finished" }));
         }
-        let of_children = skill.children.iter().chain(frame.last_child.iter().map(|(child, _)| child).filter(|child| !skill.children.contains(child)));
-        let memory = [self.memory_of(&skill.id, false)].into_iter().chain(of_children.map(|child| self.memory_of(child, true)));
+        let of_children = skill.children.iter().chain(
+            frame.last_child.iter().map(|(child, _)| child).filter(|child| !skill.children.contains(child)),
+        );
+        let memory = [self.memory_of(&skill.id, false)]
+            .into_iter()
+            .chain(of_children.map(|child| self.memory_of(child, true)));
         let memory = memory.filter(|lines| !lines.is_empty()).collect::<Vec<_>>().join("\n");
         if !memory.is_empty() {
             parts.push(format!("Memory (do not ask for these again):\n{memory}"));
@@ -155,9 +195,16 @@ impl Orchestrator {
 
     fn catalogue(&self) -> String {
         let active = self.active_skill(&self.project);
-        let blocks = active.into_iter().flat_map(|skill| self.open_blocks().into_iter().map(move |id| (skill, &skill.blocks[id])));
+        let blocks = active
+            .into_iter()
+            .flat_map(|skill| self.open_blocks().into_iter().map(move |id| (skill, &skill.blocks[id])));
         let blocks = blocks.map(|(skill, block)| {
-            format!("{}__{}: {}", skill.id, block.id, block.description.as_deref().unwrap_or("Steps of the active skill.").trim())
+            format!(
+                "{}__{}: {}",
+                skill.id,
+                block.id,
+                block.description.as_deref().unwrap_or("Steps of the active skill.").trim()
+            )
         });
         let open: Vec<_> = self.open_skills().collect();
         let with_fields = self.is_idle() && open.len() <= MAX_SKILLS_WITH_FIELDS;
@@ -166,7 +213,9 @@ impl Orchestrator {
             if matches!(destination, Destination::Parked(_)) {
                 line += " (Parked: activate it to go on where it stopped.)";
             } else if with_fields {
-                self.start_fields(skill).for_each(|key| drop(write!(line, "\n  field {}", self.describe_field(key))));
+                line.extend(
+                    self.start_fields(skill).map(|key| format!("\n  field {}", self.describe_field(key))),
+                );
             }
             line
         });
@@ -188,7 +237,9 @@ impl Orchestrator {
     }
 
     fn pending_confirmation(&self) -> String {
-        let Some(pending) = self.top().and_then(|frame| frame.confirmation.as_ref()) else { return String::new() };
+        let Some(pending) = self.top().and_then(|frame| frame.confirmation.as_ref()) else {
+            return String::new();
+        };
         let next = if pending.question.message.is_none() && self.needs_words() {
             "Tell the user exactly what it will do and ask whether to go ahead."
         } else {
@@ -201,10 +252,19 @@ impl Orchestrator {
 
 fn tool_guidance(offers: &dyn Fn(&str) -> bool) -> String {
     let lines = [
-        (ACTIVATE, "When the user wants something that is listed under what you can activate, call activate."),
-        (SET_FIELDS, "Record values with set_fields as soon as the user gives them. In the same reply, make the next call or ask the next question."),
+        (
+            ACTIVATE,
+            "When the user wants something that is listed under what you can activate, call activate.",
+        ),
+        (
+            SET_FIELDS,
+            "Record values with set_fields as soon as the user gives them. In the same reply, make the next call or ask the next question.",
+        ),
         (COMPLETE_STEP, "Call complete_step when the current step is done."),
-        (COMPLETE_SKILL, "When the active skill is done, write your last words for it and call complete_skill in the same reply."),
+        (
+            COMPLETE_SKILL,
+            "When the active skill is done, write your last words for it and call complete_skill in the same reply.",
+        ),
         (CANCEL_SKILL, "Call cancel_skill if the user no longer wants the active skill."),
         (SEARCH_KNOWLEDGE, "For a general question that no skill covers, call search_knowledge."),
     ];

@@ -5,7 +5,9 @@ use super::speech::Draft;
 use crate::Button;
 use crate::event::Purpose;
 use crate::state::MASK;
-use maestro_config::{ButtonSpec, EntryType, MemoryKey, PROJECT_NAMESPACE, Prose, ProsePart, Template, TemplatePart, Variant};
+use maestro_config::{
+    ButtonSpec, EntryType, MemoryKey, PROJECT_NAMESPACE, Prose, ProsePart, Template, TemplatePart, Variant,
+};
 use serde_json::Value;
 use std::borrow::Cow;
 
@@ -22,7 +24,8 @@ impl Orchestrator {
         let variant = self.variant(response)?;
         let text = self.fill(&variant.text, locals);
         // A reworded confirmation question might no longer say what will run.
-        let confirms = purpose == Purpose::Question && self.top().is_some_and(|frame| frame.confirmation.is_some());
+        let confirms =
+            purpose == Purpose::Question && self.top().is_some_and(|frame| frame.confirmation.is_some());
         let rephrase = variant.rephrase && !confirms && self.is_generative();
         (!text.trim().is_empty()).then(|| Draft {
             buttons: variant.buttons.iter().flat_map(|spec| self.buttons(spec)).collect(),
@@ -83,10 +86,14 @@ impl Orchestrator {
                 vec![Button { title: self.fill(title, &[]), payload: self.fill(payload, &[]) }]
             }
             ButtonSpec::FromTool(tool) => {
-                let result = self.state.results.get(tool).map(|result| result.get("buttons").unwrap_or(result));
+                let result =
+                    self.state.results.get(tool).map(|result| result.get("buttons").unwrap_or(result));
                 let button = |item: &Value| {
                     let title = plain(item.get("title").unwrap_or(item)).into_owned();
-                    Button { payload: item.get("payload").map_or_else(|| title.clone(), |p| plain(p).into()), title }
+                    Button {
+                        payload: item.get("payload").map_or_else(|| title.clone(), |p| plain(p).into()),
+                        title,
+                    }
                 };
                 result.and_then(Value::as_array).into_iter().flatten().map(button).collect()
             }
@@ -105,14 +112,23 @@ impl Orchestrator {
             return Some(text.into());
         }
         tracing::warn!(%key, bytes = text.len(), limit = MAX_SHOWN_BYTES, "a memory value is cut short in the prompt");
-        Some(format!("{} [cut here; {} bytes in all]", &text[..text.floor_char_boundary(MAX_SHOWN_BYTES)], text.len()).into())
+        Some(
+            format!(
+                "{} [cut here; {} bytes in all]",
+                &text[..text.floor_char_boundary(MAX_SHOWN_BYTES)],
+                text.len()
+            )
+            .into(),
+        )
     }
 
     pub(super) fn prose(&self, Prose(parts): &Prose) -> String {
         let render = |part: &ProsePart| match part {
             ProsePart::Text(text) => text.clone(),
             ProsePart::Memory(key) => match self.shown(key) {
-                Some(shown) => shown.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(&shown).into(),
+                Some(shown) => {
+                    shown.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(&shown).into()
+                }
                 None => format!("@memory.{key}"),
             },
             ProsePart::Block(block) => format!("activate({}__{block})", self.reader()),

@@ -32,7 +32,10 @@ impl Orchestrator {
             _ if self.wants_filler(iteration) && !self.notice_may_follow() => Streaming::On,
             _ => Streaming::FromSecondSentence,
         };
-        self.start(Job::CallModel { request, iteration }, Wait::Model(Generated::new(self.state.next_seq, streaming)));
+        self.start(
+            Job::CallModel { request, iteration },
+            Wait::Model(Generated::new(self.state.next_seq, streaming)),
+        );
     }
 
     pub(super) fn wants_filler(&self, iteration: usize) -> bool {
@@ -41,18 +44,24 @@ impl Orchestrator {
     }
 
     fn notice_may_follow(&self) -> bool {
-        self.project.skills.values().any(|skill| self.opens_with_notice(&skill.id) && self.destination(&skill.id).is_some())
+        self.project
+            .skills
+            .values()
+            .any(|skill| self.opens_with_notice(&skill.id) && self.destination(&skill.id).is_some())
     }
 
     fn opens_with_notice(&self, skill: &str) -> bool {
-        let has_notice = |skill: &maestro_config::Skill| skill.triggers.iter().any(|trigger| trigger.when.is_none());
+        let has_notice =
+            |skill: &maestro_config::Skill| skill.triggers.iter().any(|trigger| trigger.when.is_none());
         self.project.skills.get(skill).is_some_and(has_notice) && self.state.stack.find(skill).is_none()
     }
 
     pub(super) fn model_text(&mut self, piece: &str) {
         if let Some(Wait::Model(generated)) = &mut self.wait {
             let id = generated.id;
-            self.commands.extend(generated.push(piece).map(|text| Command::Reply(Reply::Delta { id, text: text.into() })));
+            self.commands.extend(
+                generated.push(piece).map(|text| Command::Reply(Reply::Delta { id, text: text.into() })),
+            );
         }
     }
 
@@ -78,10 +87,14 @@ impl Orchestrator {
     fn text_beside_calls(&mut self, draft: Draft, calls: &[ToolCall]) {
         use framework::*;
         let tools: Vec<_> = calls.iter().map(|call| canonical(&call.name)).collect();
-        let closes = |tool: &Option<&str>| matches!(*tool, Some(COMPLETE_STEP | COMPLETE_SKILL | CANCEL_SKILL | LISTEN | HANGUP));
-        let is_bookkeeping = tools.iter().all(|tool| closes(tool) || matches!(*tool, Some(SET_FIELDS | CORRECT)));
+        let closes = |tool: &Option<&str>| {
+            matches!(*tool, Some(COMPLETE_STEP | COMPLETE_SKILL | CANCEL_SKILL | LISTEN | HANGUP))
+        };
+        let is_bookkeeping =
+            tools.iter().all(|tool| closes(tool) || matches!(*tool, Some(SET_FIELDS | CORRECT)));
         let precedes_notice = calls.iter().any(|call| {
-            call.name == ACTIVATE && call.arguments["target_id"].as_str().is_some_and(|id| self.opens_with_notice(id))
+            call.name == ACTIVATE
+                && call.arguments["target_id"].as_str().is_some_and(|id| self.opens_with_notice(id))
         });
         let aside = Aside { text: draft.text.clone(), sent: draft.id.is_some() };
         let may_be_reply = is_bookkeeping && (tools.iter().any(closes) || phrases::is_question(&draft.text));
@@ -106,7 +119,9 @@ impl Orchestrator {
 
     /// The calls are done. Unless they brought up something new, their text was the reply.
     pub(super) fn release_aside(&mut self) -> bool {
-        if self.turn.aside.is_some() && (self.turn.owed != Owed::Nothing || self.turn.yielded || self.has_news()) {
+        if self.turn.aside.is_some()
+            && (self.turn.owed != Owed::Nothing || self.turn.yielded || self.has_news())
+        {
             self.turn.aside = None;
         }
         self.say_aside()
@@ -114,7 +129,8 @@ impl Orchestrator {
 
     fn say_reply(&mut self, mut draft: Draft) {
         let frame = self.top();
-        let is_unasked = frame.and_then(|frame| frame.question()).is_some_and(|question| question.message.is_none());
+        let is_unasked =
+            frame.and_then(|frame| frame.question()).is_some_and(|question| question.message.is_none());
         let awaits_answer = frame.is_some_and(|frame| frame.confirmation.is_some())
             || matches!(self.step_kind(&self.project), Some(StepKind::Collect { .. }));
         if is_unasked && awaits_answer && self.needs_words() {
@@ -137,7 +153,9 @@ impl Orchestrator {
         } else if std::mem::replace(&mut self.turn.retried_empty, true) {
             self.model_failed("the reply was empty twice");
         } else {
-            self.retry_model("It was empty. Write plain words for the user, or make a real tool call.".into());
+            self.retry_model(
+                "It was empty. Write plain words for the user, or make a real tool call.".into(),
+            );
         }
     }
 
@@ -149,7 +167,10 @@ impl Orchestrator {
     /// What has gone out is logged, though the rest never came.
     pub(super) fn keep_streamed(&mut self, generated: Generated) {
         if !generated.sent().is_empty() {
-            self.say(Draft { id: Some(generated.id), ..Draft::new(generated.sent().into(), Purpose::Filler) });
+            self.say(Draft {
+                id: Some(generated.id),
+                ..Draft::new(generated.sent().into(), Purpose::Filler)
+            });
         }
     }
 
@@ -164,7 +185,8 @@ impl Orchestrator {
     }
 
     fn is_tool(&self, name: &str) -> bool {
-        framework::canonical(name).is_some() || self.catalog.skills.values().any(|tools| tools.contains_key(name))
+        framework::canonical(name).is_some()
+            || self.catalog.skills.values().any(|tools| tools.contains_key(name))
     }
 
     pub(super) fn without_tool_markup<'a>(&self, text: &'a str) -> &'a str {

@@ -21,17 +21,22 @@ impl Orchestrator {
             ACTIVATE => {
                 let active = self.top().map_or("", |frame| &frame.skill);
                 let blocks = self.open_blocks().into_iter().map(|block| format!("{active}__{block}"));
-                let targets: Vec<_> = blocks.chain(self.open_skills().map(|(skill, _)| skill.id.clone())).collect();
+                let targets: Vec<_> =
+                    blocks.chain(self.open_skills().map(|(skill, _)| skill.id.clone())).collect();
                 targets.first()?;
                 let mut properties = json!({"target_id": {"type": "string", "enum": targets}});
                 if self.is_idle() {
-                    let about = "The skill's listed fields, only where the user has already stated the value.";
-                    properties["fields"] = json!({"type": "object", "description": about, "additionalProperties": true});
+                    let about =
+                        "The skill's listed fields, only where the user has already stated the value.";
+                    properties["fields"] =
+                        json!({"type": "object", "description": about, "additionalProperties": true});
                 }
                 ("Start or resume a skill, or enter a block of steps.", properties, &["target_id"])
             }
             SET_FIELDS => {
-                let fields = self.open_fields().map(|key| (self.field_name(key), entry_schema(&self.project.memory[key])));
+                let fields = self
+                    .open_fields()
+                    .map(|key| (self.field_name(key), entry_schema(&self.project.memory[key])));
                 let fields = Some(fields.collect::<Map<_, _>>()).filter(|fields| !fields.is_empty())?;
                 ("Record values in memory. Give only those that you know.", fields.into(), &[])
             }
@@ -39,15 +44,25 @@ impl Orchestrator {
                 let answered = self.open_fields().filter(|key| self.collected_at(key).is_some());
                 let entries: Vec<_> = answered.map(|key| self.field_name(key)).collect();
                 entries.first()?;
-                let properties = json!({"entry": {"type": "string", "enum": entries}, "value": {"type": "string"}});
-                ("Change an earlier answer. The steps after it are taken again.", properties, &["entry", "value"])
+                let properties =
+                    json!({"entry": {"type": "string", "enum": entries}, "value": {"type": "string"}});
+                (
+                    "Change an earlier answer. The steps after it are taken again.",
+                    properties,
+                    &["entry", "value"],
+                )
             }
-            RESOLVE_CONFIRMATION => {
-                ("Give the user's answer to the confirmation question.", json!({"confirmed": {"type": "boolean"}}), &["confirmed"])
+            RESOLVE_CONFIRMATION => (
+                "Give the user's answer to the confirmation question.",
+                json!({"confirmed": {"type": "boolean"}}),
+                &["confirmed"],
+            ),
+            SEARCH_KNOWLEDGE => {
+                ("Search the knowledge base.", json!({"query": {"type": "string"}}), &["query"])
             }
-            SEARCH_KNOWLEDGE => ("Search the knowledge base.", json!({"query": {"type": "string"}}), &["query"]),
             CANNOT_HELP => {
-                let properties = json!({"request_type": {"type": "string", "enum": [IN_DOMAIN, OUT_OF_DOMAIN]}});
+                let properties =
+                    json!({"request_type": {"type": "string", "enum": [IN_DOMAIN, OUT_OF_DOMAIN]}});
                 ("Decline a request that nothing here covers.", properties, &["request_type"])
             }
             COMPLETE_STEP => ("The current step is done.", json!({}), &[]),
@@ -65,8 +80,10 @@ impl Orchestrator {
     }
 
     fn without_bound_arguments(&self, tool: &Tool) -> Arc<ToolSpec> {
-        let constraint = self.active_skill(&self.project).and_then(|skill| skill.constraints.get(&tool.spec.name));
-        let Some(bound) = constraint.map(|constraint| &constraint.bind).filter(|bound| !bound.is_empty()) else {
+        let constraint =
+            self.active_skill(&self.project).and_then(|skill| skill.constraints.get(&tool.spec.name));
+        let Some(bound) = constraint.map(|constraint| &constraint.bind).filter(|bound| !bound.is_empty())
+        else {
             return tool.spec.clone();
         };
         let mut spec = ToolSpec::clone(&tool.spec);

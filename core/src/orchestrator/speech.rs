@@ -24,7 +24,16 @@ pub struct Draft {
 impl Draft {
     pub fn new(text: String, purpose: Purpose) -> Self {
         let buttons = Vec::new();
-        Self { text, purpose, id: None, buttons, response: None, interruptible: true, fixed: false, rephrase: false }
+        Self {
+            text,
+            purpose,
+            id: None,
+            buttons,
+            response: None,
+            interruptible: true,
+            fixed: false,
+            rephrase: false,
+        }
     }
 
     fn into_message(self, next_id: MessageId) -> (BotMessage, Purpose) {
@@ -78,7 +87,9 @@ impl Orchestrator {
 
     /// Says again what the caller talked over before hearing any of it. Returns whether there was any.
     pub(super) fn repeat_unheard(&mut self) -> bool {
-        let Some(said) = self.state.unheard.first().filter(|_| !self.turn.interrupted).cloned() else { return false };
+        let Some(said) = self.state.unheard.first().filter(|_| !self.turn.interrupted).cloned() else {
+            return false;
+        };
         let BotMessage { text, buttons, response, interruptible, fixed, .. } = said.message;
         // It has been through the rephraser and the hook.
         self.deliver(Draft { buttons, response, interruptible, fixed, ..Draft::new(text, said.purpose) });
@@ -88,7 +99,10 @@ impl Orchestrator {
     pub(super) fn polish(&mut self, draft: Draft) {
         if draft.rephrase && !self.turn.interrupted {
             let request = self.rephrase_request(&draft.text);
-            self.start(Job::Rephrase(request), Wait::Rephrasing { draft, deadline: self.now + REPHRASE_WITHIN });
+            self.start(
+                Job::Rephrase(request),
+                Wait::Rephrasing { draft, deadline: self.now + REPHRASE_WITHIN },
+            );
         } else if self.has_hook(HookPoint::OutgoingText) {
             let payload = HookPayload::OutgoingText { text: draft.text.clone() };
             self.start(Job::Modify(payload), Wait::OutgoingHook(draft));
@@ -98,7 +112,8 @@ impl Orchestrator {
     }
 
     pub(super) fn rephrased(&mut self, draft: Draft, text: Option<String>) {
-        let text = text.map(|text| self.without_tool_markup(&text).to_owned()).filter(|text| !text.is_empty());
+        let text =
+            text.map(|text| self.without_tool_markup(&text).to_owned()).filter(|text| !text.is_empty());
         self.polish(Draft { text: text.unwrap_or(draft.text), rephrase: false, ..draft });
     }
 

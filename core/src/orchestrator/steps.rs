@@ -18,7 +18,9 @@ impl Orchestrator {
         let triggers = self.project.skills[&frame.skill].triggers.iter();
         let due = triggers.filter(|trigger| !frame.fired.contains(&trigger.response));
         // Notices for the start come first, whatever their place in the list.
-        let due = due.filter(|trigger| trigger.when.as_ref().is_none_or(is_due)).min_by_key(|due| due.when.is_some());
+        let due = due
+            .filter(|trigger| trigger.when.as_ref().is_none_or(is_due))
+            .min_by_key(|due| due.when.is_some());
         let Some(response) = due.map(|trigger| trigger.response.clone()) else { return false };
         self.record(Event::TriggerFired { response: response.clone() });
         self.respond(&response, Purpose::Notice);
@@ -75,7 +77,9 @@ impl Orchestrator {
                     return utterance.as_ref().is_some_and(|response| self.ask(response));
                 }
             }
-            StepKind::Say(response) => drop(self.respond(response, Purpose::Statement)),
+            StepKind::Say(response) => {
+                self.respond(response, Purpose::Statement);
+            }
             StepKind::Listen => (self.turn.over, self.turn.words_due) = (true, false),
             StepKind::Hangup => {
                 self.hang_up();
@@ -90,7 +94,8 @@ impl Orchestrator {
                     Parameter::Literal(value) => value.clone(),
                     Parameter::Memory(key) => self.value(key).cloned().unwrap_or_default(),
                 };
-                let arguments: Map<_, _> = parameters.iter().map(|(name, given)| (name.clone(), value(given))).collect();
+                let arguments: Map<_, _> =
+                    parameters.iter().map(|(name, given)| (name.clone(), value(given))).collect();
                 let call = self.new_call(tool, arguments.into());
                 self.call_tool(call, Origin::Step);
                 return true;
@@ -124,7 +129,8 @@ impl Orchestrator {
 
     /// Puts the top frame's question, if it is still to be asked and now is the time.
     pub(super) fn ask(&mut self, response: &str) -> bool {
-        let is_due = self.turn.ask_again || self.top().and_then(Frame::question).is_some_and(|q| q.message.is_none());
+        let is_due =
+            self.turn.ask_again || self.top().and_then(Frame::question).is_some_and(|q| q.message.is_none());
         is_due && self.turn.may_ask() && self.respond(response, Purpose::Question)
     }
 
@@ -144,7 +150,8 @@ impl Orchestrator {
 
     pub(super) fn step_failed(&mut self, reason: &str, apology: &str) {
         let frame = self.top();
-        let (skill, step) = (frame.map(|frame| &frame.skill), frame.and_then(Frame::position).map(|at| &at.step));
+        let (skill, step) =
+            (frame.map(|frame| &frame.skill), frame.and_then(Frame::position).map(|at| &at.step));
         tracing::warn!(skill, step, reason, "a step failed, so its task is cancelled");
         self.respond(apology, Purpose::Outcome);
         self.abandon_task();
@@ -167,7 +174,8 @@ impl Orchestrator {
         }
         let Some(frame) = self.pop_skill(false) else { return };
         // What the opener hands over to is the user's task like any other.
-        let role = if frame.role == Role::Engine && self.state.closing.is_none() { Role::Task } else { frame.role };
+        let role =
+            if frame.role == Role::Engine && self.state.closing.is_none() { Role::Task } else { frame.role };
         let started = match frame.resolves {
             Some(request) if self.may_start(&target.skill) => {
                 self.push_skill(&target.skill, target.block.clone(), role, Some(*request));
@@ -210,7 +218,9 @@ impl Orchestrator {
     /// Moves to the step that follows the current one.
     pub(super) fn pass_step(&mut self) {
         let project = self.project.clone();
-        let (Some(skill), Some(position)) = (self.active_skill(&project), self.top().and_then(Frame::position)) else {
+        let (Some(skill), Some(position)) =
+            (self.active_skill(&project), self.top().and_then(Frame::position))
+        else {
             return;
         };
         let steps = &skill.blocks[&position.block].steps;
@@ -222,7 +232,10 @@ impl Orchestrator {
 
     /// `None` is the end of the block.
     fn go_to(&mut self, step: Option<&String>) {
-        let Some(step) = step else { return drop(self.leave_block()) };
+        let Some(step) = step else {
+            self.leave_block();
+            return;
+        };
         self.record(Event::StepReached { step: step.clone() });
         self.turn.moved_on();
         let project = self.project.clone();

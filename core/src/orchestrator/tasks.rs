@@ -15,7 +15,8 @@ impl Orchestrator {
         let project = self.project.clone();
         let skill = project.skills.get(&request.skill).ok_or("There is no such skill.")?;
         let precondition = skill.precondition.as_ref().and_then(|name| project.agent.preconditions.get(name));
-        let resolver = precondition.filter(|unmet| !self.holds(&unmet.satisfied_when)).map(|unmet| &unmet.resolve_with);
+        let resolver =
+            precondition.filter(|unmet| !self.holds(&unmet.satisfied_when)).map(|unmet| &unmet.resolve_with);
         for id in [Some(&skill.id), resolver].into_iter().flatten() {
             let skill = &project.skills[id];
             if skill.availability == Availability::Disabled || !self.allows(&skill.requires) {
@@ -29,7 +30,9 @@ impl Orchestrator {
             self.record(Event::SkillResumed { skill: resolver.clone() });
             self.drop_task(true);
         }
-        if let Some(running) = [Some(&skill.id), resolver].into_iter().flatten().find(|id| self.state.stack.find(id).is_some()) {
+        if let Some(running) =
+            [Some(&skill.id), resolver].into_iter().flatten().find(|id| self.state.stack.find(id).is_some())
+        {
             return Err(format!("{running} is already running."));
         }
         if self.state.stack.frames().len() >= MAX_DEPTH {
@@ -48,7 +51,13 @@ impl Orchestrator {
         Ok(())
     }
 
-    pub(super) fn push_skill(&mut self, skill: &str, block: Option<String>, role: Role, resolves: Option<SkillRequest>) {
+    pub(super) fn push_skill(
+        &mut self,
+        skill: &str,
+        block: Option<String>,
+        role: Role,
+        resolves: Option<SkillRequest>,
+    ) {
         let block = block.or_else(|| Some(self.project.skills[skill].entry_block()?.id.clone()));
         let resolves = resolves.map(Box::new);
         self.record(Event::SkillStarted { skill: skill.into(), role, block: block.clone(), resolves });
@@ -83,7 +92,9 @@ impl Orchestrator {
             LastSaid::Nothing => false,
         };
         let in_prose = top.role == Role::Task && top.blocks.is_empty() && top.confirmation.is_none();
-        let may_end = !top.parked && top.resolves.is_none() && self.allows(&self.project.skills[&top.skill].complete_when);
+        let may_end = !top.parked
+            && top.resolves.is_none()
+            && self.allows(&self.project.skills[&top.skill].complete_when);
         if has_answered && in_prose && may_end {
             self.drop_task(false);
         }
@@ -92,7 +103,8 @@ impl Orchestrator {
     /// Ends the top skill, and does what its ending calls for.
     pub(super) fn end_skill(&mut self, cancelled: bool) {
         let Some(frame) = self.pop_skill(cancelled) else { return };
-        let declined = |entry| !cancelled && self.value(&MemoryKey::new(&frame.skill, entry)) == Some(&false.into());
+        let declined =
+            |entry| !cancelled && self.value(&MemoryKey::new(&frame.skill, entry)) == Some(&false.into());
         let (declined_more, declined_resume) = (declined("wants_to_continue"), declined("wants_to_resume"));
         match (frame.resolves, frame.skill.as_str()) {
             (Some(request), _) => self.take_up(*request, frame.role, cancelled),
@@ -184,7 +196,10 @@ impl Orchestrator {
             }
             return true;
         }
-        let due = self.turn.wrap_up_due && self.turn.may_ask() && !self.turn.said_question && !self.turn.said_farewell;
+        let due = self.turn.wrap_up_due
+            && self.turn.may_ask()
+            && !self.turn.said_question
+            && !self.turn.said_farewell;
         if due {
             self.start_built_in(built_in::COMPLETED, []);
         }

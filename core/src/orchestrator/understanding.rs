@@ -21,9 +21,11 @@ impl Orchestrator {
             return Awaited::Confirmation;
         }
         match self.step_kind(&self.project) {
-            Some(StepKind::Collect { dtmf: Some(keys), .. }) => {
-                Awaited::Keypad { length: keys.length, finish_on_key: keys.finish_on_key, allow_speech: keys.allow_audio_input }
-            }
+            Some(StepKind::Collect { dtmf: Some(keys), .. }) => Awaited::Keypad {
+                length: keys.length,
+                finish_on_key: keys.finish_on_key,
+                allow_speech: keys.allow_audio_input,
+            },
             Some(StepKind::Collect { key, .. }) => self.field(key).kind,
             _ => Awaited::Anything,
         }
@@ -39,7 +41,9 @@ impl Orchestrator {
     fn field(&self, key: &MemoryKey) -> Field {
         let entry = &self.project.memory[key];
         let kind = match (entry.kind, entry.digits) {
-            _ if !entry.enum_values.is_empty() => Awaited::Choice(entry.enum_values.iter().map(|v| plain(v).into()).collect()),
+            _ if !entry.enum_values.is_empty() => {
+                Awaited::Choice(entry.enum_values.iter().map(|v| plain(v).into()).collect())
+            }
             (_, Some(count)) => Awaited::Digits(count),
             (EntryType::Bool, _) => Awaited::YesOrNo,
             (EntryType::Int | EntryType::Float, _) => Awaited::Number,
@@ -57,7 +61,10 @@ impl Orchestrator {
 
     /// The entry that the current step collects.
     fn asked_field(&self) -> Option<Field> {
-        match self.step_kind(&self.project).filter(|_| self.top().is_some_and(|frame| frame.confirmation.is_none())) {
+        match self
+            .step_kind(&self.project)
+            .filter(|_| self.top().is_some_and(|frame| frame.confirmation.is_none()))
+        {
             Some(StepKind::Collect { key, .. }) => Some(self.field(key)),
             _ => None,
         }
@@ -66,7 +73,8 @@ impl Orchestrator {
     /// Acts at once on a message that is plainly the awaited answer and nothing more.
     pub(super) fn shortcut(&mut self, text: &str) {
         // The rules are English. Elsewhere "no" can mean yes, and "1.200" more than a thousand.
-        let is_listed = matches!(self.awaited(), Awaited::Choice(choices) if choices.iter().any(|choice| choice == text));
+        let is_listed =
+            matches!(self.awaited(), Awaited::Choice(choices) if choices.iter().any(|choice| choice == text));
         if !self.speaks_english() && !is_listed && !text.bytes().all(|byte| byte.is_ascii_digit()) {
             return;
         }
@@ -89,7 +97,8 @@ impl Orchestrator {
                 self.act_by_rule(framework::RESOLVE_CONFIRMATION, json!({"confirmed": confirmed}));
             }
         } else if let Some(field) = self.asked_field() {
-            let keyed = matches!(self.awaited(), Awaited::Keypad { .. }) && text.bytes().all(|key| key.is_ascii_digit());
+            let keyed = matches!(self.awaited(), Awaited::Keypad { .. })
+                && text.bytes().all(|key| key.is_ascii_digit());
             match field.kind.bare_answer(text).or(keyed.then(|| text.into())) {
                 Some(Value::Bool(true)) if !heard => self.ask_again(),
                 Some(value) => self.act_by_rule(framework::SET_FIELDS, json!({field.name: value})),
@@ -99,7 +108,12 @@ impl Orchestrator {
     }
 
     pub(super) fn speaks_english(&self) -> bool {
-        self.project.agent.language.split(['-', '_']).next().is_some_and(|language| language.eq_ignore_ascii_case("en"))
+        self.project
+            .agent
+            .language
+            .split(['-', '_'])
+            .next()
+            .is_some_and(|language| language.eq_ignore_ascii_case("en"))
     }
 
     /// Makes the call that a model would have made. It passes the same gates.
@@ -139,7 +153,10 @@ impl Orchestrator {
         } else if matches!(self.step_kind(&self.project), Some(StepKind::ExecuteTool { .. })) {
             self.give_up("utter_precondition_unmet");
         } else {
-            self.step_failed("only a generative model can follow prose", "utter_decline_in_domain_out_of_scope");
+            self.step_failed(
+                "only a generative model can follow prose",
+                "utter_decline_in_domain_out_of_scope",
+            );
         }
     }
 
@@ -157,8 +174,12 @@ impl Orchestrator {
         let others = self.open_fields().map(|key| self.field(key));
         Situation {
             text: self.state.last_user_text.clone(),
-            confirming: frame.and_then(|frame| frame.confirmation.as_ref()).map(|_| question.unwrap_or_default()),
-            question_heard: frame.and_then(|frame| frame.question()).is_some_and(|question| question.answerable),
+            confirming: frame
+                .and_then(|frame| frame.confirmation.as_ref())
+                .map(|_| question.unwrap_or_default()),
+            question_heard: frame
+                .and_then(|frame| frame.question())
+                .is_some_and(|question| question.answerable),
             other_fields: others.filter(|field| Some(field) != asked.as_ref()).collect(),
             asked,
             in_task: self.state.stack.task().first().is_some_and(|root| root.role == Role::Task),
@@ -172,7 +193,9 @@ impl Orchestrator {
                 self.act_by_rule(framework::ACTIVATE, json!({"target_id": skill, "fields": fields}));
             }
             Decision::Fill(fields) => self.act_by_rule(framework::SET_FIELDS, fields.into()),
-            Decision::Confirm(confirmed) => self.act_by_rule(framework::RESOLVE_CONFIRMATION, json!({"confirmed": confirmed})),
+            Decision::Confirm(confirmed) => {
+                self.act_by_rule(framework::RESOLVE_CONFIRMATION, json!({"confirmed": confirmed}))
+            }
             Decision::Cancel => self.act_by_rule(framework::CANCEL_SKILL, json!({})),
             Decision::Goodbye => {
                 self.turn.unhandled = false;
@@ -187,16 +210,24 @@ impl Orchestrator {
             Decision::Suggest(skill) => {
                 let name = self.project.skills[&skill].name.clone();
                 self.turn.unhandled = false;
-                match self.draft("utter_ask_did_you_mean", Purpose::Suggestion(skill), &[("skill_name", &name)]) {
+                match self.draft(
+                    "utter_ask_did_you_mean",
+                    Purpose::Suggestion(skill),
+                    &[("skill_name", &name)],
+                ) {
                     Some(question) => self.say(question),
                     None => self.did_not_catch(),
                 }
             }
             _ if self.turn.model_down => self.give_up("utter_model_call_error"),
             // The opener has just greeted back.
-            Decision::Greet if self.turn.said_question => (self.turn.unhandled, self.turn.words_due) = (false, false),
+            Decision::Greet if self.turn.said_question => {
+                (self.turn.unhandled, self.turn.words_due) = (false, false)
+            }
             Decision::Greet | Decision::AskAgain => self.ask_again(),
-            Decision::OffTopic => self.act_by_rule(framework::CANNOT_HELP, json!({"request_type": OUT_OF_DOMAIN})),
+            Decision::OffTopic => {
+                self.act_by_rule(framework::CANNOT_HELP, json!({"request_type": OUT_OF_DOMAIN}))
+            }
             Decision::NoAnswer => self.not_understood("utter_no_answer_found"),
             Decision::Unsure => self.did_not_catch(),
         }

@@ -29,7 +29,8 @@ pub struct Writing {
 impl Orchestrator {
     /// The rules that bind every writer.
     pub(super) fn write(&mut self, key: &MemoryKey, value: Value) -> Result<(), String> {
-        let entry = self.project.memory.get(key).ok_or_else(|| format!("{key} is not declared in a memory.yml"))?;
+        let entry =
+            self.project.memory.get(key).ok_or_else(|| format!("{key} is not declared in a memory.yml"))?;
         let value = entry.coerce(value).map_err(|reason| format!("{key}: {reason}"))?;
         if value.to_string().len() > MAX_VALUE_BYTES {
             return Err(format!("{key}: a value may have at most {MAX_VALUE_BYTES} bytes"));
@@ -45,7 +46,8 @@ impl Orchestrator {
     pub fn tool_reads(&self, name: &str) -> Value {
         let value = self.state.running.as_ref().and_then(|running| {
             let (key, _) = self.project.resolve_entry(&running.skill, name)?;
-            let is_near = [running.skill.as_str(), PROJECT_NAMESPACE, SYSTEM_NAMESPACE].contains(&key.namespace());
+            let is_near =
+                [running.skill.as_str(), PROJECT_NAMESPACE, SYSTEM_NAMESPACE].contains(&key.namespace());
             self.value(key).filter(|_| is_near && self.project.can_read(&running.skill, key))
         });
         value.cloned().unwrap_or_default()
@@ -54,8 +56,9 @@ impl Orchestrator {
     /// `context.memory.set` in the running tool.
     pub fn tool_writes(&mut self, name: &str, value: Value) -> Result<(), String> {
         let skill = &self.state.running.as_ref().ok_or("the tool call is over")?.skill;
-        let (key, _) = (self.project.resolve_entry(skill, name))
-            .ok_or_else(|| format!("{name} is declared neither in skills/{skill}/memory.yml nor in memory.yml"))?;
+        let (key, _) = (self.project.resolve_entry(skill, name)).ok_or_else(|| {
+            format!("{name} is declared neither in skills/{skill}/memory.yml nor in memory.yml")
+        })?;
         if !self.project.can_write(skill, key) {
             return Err(format!("{skill} may not write {key}"));
         }
@@ -91,27 +94,40 @@ impl Orchestrator {
 
     /// What may be filled before the skill has said anything. Never a yes or no, which could be consent.
     pub(super) fn start_fields<'a>(&'a self, skill: &'a Skill) -> impl Iterator<Item = &'a MemoryKey> {
-        let is_own_fact = |key: &&MemoryKey| key.namespace() == skill.id && self.project.memory[*key].kind != EntryType::Bool;
+        let is_own_fact = |key: &&MemoryKey| {
+            key.namespace() == skill.id && self.project.memory[*key].kind != EntryType::Bool
+        };
         skill.settable.iter().filter(is_own_fact).filter(|key| !must_be_asked(skill, key))
     }
 
     fn settable_entry(&self, skill: &Skill, name: &str) -> Result<MemoryKey, &'static str> {
         let resolved = self.project.resolve_entry(&skill.id, name).map(|(key, _)| key);
         let key = resolved.filter(|key| skill.settable.contains(key)).ok_or("You cannot set this entry.")?;
-        if self.may_fill(skill, key) { Ok(key.clone()) } else { Err("The user has to be asked for this first.") }
+        if self.may_fill(skill, key) {
+            Ok(key.clone())
+        } else {
+            Err("The user has to be asked for this first.")
+        }
     }
 
     /// With `ask_before_filling`, only an answer to the question counts.
     pub(super) fn may_fill(&self, skill: &Skill, key: &MemoryKey) -> bool {
         let is_answer = || {
             let is_current = matches!(self.step_kind(&self.project), Some(StepKind::Collect { key: its, .. }) if its == key);
-            is_current && self.top().and_then(|frame| frame.position()).is_some_and(|at| at.question.answerable)
+            is_current
+                && self.top().and_then(|frame| frame.position()).is_some_and(|at| at.question.answerable)
         };
         !must_be_asked(skill, key) || is_answer() || self.collected_at(key).is_some()
     }
 
-    pub(super) fn begin_writing(&mut self, call: Option<ToolCall>, writes: Vec<(MemoryKey, Value)>, refused: Map<String, Value>) {
-        let writing = Writing { call, remaining: writes.into(), refused, changed: Vec::new(), explained: false };
+    pub(super) fn begin_writing(
+        &mut self,
+        call: Option<ToolCall>,
+        writes: Vec<(MemoryKey, Value)>,
+        refused: Map<String, Value>,
+    ) {
+        let writing =
+            Writing { call, remaining: writes.into(), refused, changed: Vec::new(), explained: false };
         self.turn.writing = Some(writing);
     }
 
@@ -139,7 +155,13 @@ impl Orchestrator {
     }
 
     /// A post-write check did not succeed. `wording` is its `on_failure` response.
-    pub(super) fn undo_write(&mut self, key: MemoryKey, previous: Value, outcome: &ToolOutcome, wording: Option<&str>) {
+    pub(super) fn undo_write(
+        &mut self,
+        key: MemoryKey,
+        previous: Value,
+        outcome: &ToolOutcome,
+        wording: Option<&str>,
+    ) {
         self.record(Event::MemorySet { key: key.clone(), value: previous });
         let wording = wording.or((!matches!(outcome, ToolOutcome::Failed(_))).then_some("utter_tool_error"));
         let explained = wording.is_some_and(|response| self.respond(response, Purpose::Reply));
@@ -154,7 +176,11 @@ impl Orchestrator {
     fn finish_writing(&mut self, Writing { call, refused, changed, explained, .. }: Writing) {
         changed.iter().for_each(|key| self.rewind_to(key));
         let all_accepted = refused.is_empty();
-        let result = if all_accepted { json!({"ok": true}) } else { json!({"error": "Not saved.", "refused": refused}) };
+        let result = if all_accepted {
+            json!({"ok": true})
+        } else {
+            json!({"error": "Not saved.", "refused": refused})
+        };
         let has_call = call.is_some();
         if let Some(call) = call {
             self.record(Event::CallAnswered { call, result });

@@ -9,15 +9,22 @@ pub fn passages(reference: &Reference, settings: &ReferenceSettings) -> Vec<Pass
     let mut in_code = false;
     for line in reference.text.lines() {
         in_code ^= line.starts_with("```");
-        let heading = line.trim_start_matches('#').strip_prefix(' ').filter(|_| !in_code && line.starts_with('#'));
+        let heading =
+            line.trim_start_matches('#').strip_prefix(' ').filter(|_| !in_code && line.starts_with('#'));
         match (heading, sections.last_mut()) {
             (None, Some((_, body))) => body.extend([line, "\n"]),
             (heading, _) => sections.push((heading.unwrap_or_default().trim().into(), String::new())),
         }
     }
     let source = reference.path.to_string_lossy();
-    let passage = |heading: &str, text: &str| Passage { source: source.to_string(), heading: heading.into(), text: text.into() };
-    let cut = sections.iter().flat_map(|(heading, body)| pieces(body, settings).into_iter().map(|text| passage(heading, text)));
+    let passage = |heading: &str, text: &str| Passage {
+        source: source.to_string(),
+        heading: heading.into(),
+        text: text.into(),
+    };
+    let cut = sections
+        .iter()
+        .flat_map(|(heading, body)| pieces(body, settings).into_iter().map(|text| passage(heading, text)));
     cut.collect()
 }
 
@@ -27,9 +34,11 @@ fn pieces<'a>(text: &'a str, settings: &ReferenceSettings) -> Vec<&'a str> {
     while let Some((limit, _)) = rest.char_indices().nth(settings.chunk_size.max(1)) {
         let late = |at: &usize| *at > limit / 2;
         let paragraph = rest[..limit].rfind("\n\n").filter(late);
-        let end = paragraph.or_else(|| rest[..limit].rfind(char::is_whitespace).filter(late)).unwrap_or(limit);
+        let end =
+            paragraph.or_else(|| rest[..limit].rfind(char::is_whitespace).filter(late)).unwrap_or(limit);
         pieces.push(rest[..end].trim_end());
-        let overlap = rest[..end].char_indices().rev().take(settings.chunk_overlap).take_while(|(at, _)| *at > end / 2);
+        let overlap =
+            rest[..end].char_indices().rev().take(settings.chunk_overlap).take_while(|(at, _)| *at > end / 2);
         let word_start = overlap.filter(|(_, character)| character.is_whitespace()).last().map(|(at, _)| at);
         rest = rest[word_start.filter(|_| paragraph.is_none()).unwrap_or(end)..].trim_start();
     }
@@ -56,7 +65,8 @@ mod tests {
 
     #[test]
     fn long_text_is_cut_between_words_with_overlap() {
-        let texts: Vec<_> = cut("één twee drie vier vijf zes zeven", 19, 6).into_iter().map(|(_, text)| text).collect();
+        let texts: Vec<_> =
+            cut("één twee drie vier vijf zes zeven", 19, 6).into_iter().map(|(_, text)| text).collect();
         assert_eq!(texts, ["één twee drie vier", "vier vijf zes zeven"]);
         assert_eq!(cut(&"字".repeat(25), 10, 9).len(), 3);
     }

@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 
 /// They would make any question match any passage.
 const STOP_WORDS: &[&str] = &[
-    "a", "an", "and", "are", "be", "can", "do", "does", "for", "how", "i", "if", "in", "is", "it", "me", "my", "of",
-    "on", "or", "the", "there", "to", "what", "what's", "when", "where", "with", "you", "your",
+    "a", "an", "and", "are", "be", "can", "do", "does", "for", "how", "i", "if", "in", "is", "it", "me",
+    "my", "of", "on", "or", "the", "there", "to", "what", "what's", "when", "where", "with", "you", "your",
 ];
 const MAX_TERMS: usize = 64;
 
@@ -20,7 +20,8 @@ impl Lexical {
         let transaction = database.transaction()?;
         transaction.execute_batch("CREATE VIRTUAL TABLE passages USING fts5(heading, text, content='', tokenize='porter unicode61')")?;
         for (passage, id) in passages.iter().zip(0u32..) {
-            let mut insert = transaction.prepare_cached("INSERT INTO passages (rowid, heading, text) VALUES (?, ?, ?)")?;
+            let mut insert =
+                transaction.prepare_cached("INSERT INTO passages (rowid, heading, text) VALUES (?, ?, ?)")?;
             insert.execute((id, &passage.heading, &passage.text))?;
         }
         transaction.commit()?;
@@ -36,7 +37,8 @@ impl Lexical {
             return Ok(Vec::new());
         }
         let database = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut select = database.prepare_cached("SELECT rowid FROM passages(?) ORDER BY bm25(passages, 2.0, 1.0) LIMIT ?")?;
+        let mut select = database
+            .prepare_cached("SELECT rowid FROM passages(?) ORDER BY bm25(passages, 2.0, 1.0) LIMIT ?")?;
         select.query_map((terms.join(" OR "), limit), |row| Ok(row.get::<_, u32>(0)? as usize))?.collect()
     }
 }

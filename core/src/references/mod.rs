@@ -35,7 +35,10 @@ pub struct Passage {
 pub enum Embeddings {
     Local(Embedder),
     /// `name` tells this model's cached vectors from another's.
-    Hosted { models: Models, name: String },
+    Hosted {
+        models: Models,
+        name: String,
+    },
 }
 
 pub struct References {
@@ -48,7 +51,8 @@ pub struct References {
 
 impl References {
     pub fn new(project: &Project, embeddings: Option<Embeddings>) -> rusqlite::Result<Self> {
-        let cut = project.references.iter().flat_map(|file| chunks::passages(file, &project.agent.references));
+        let cut =
+            project.references.iter().flat_map(|file| chunks::passages(file, &project.agent.references));
         let passages: Vec<_> = cut.collect();
         Ok(Self { lexical: Lexical::new(&passages)?, passages, embeddings, vectors: OnceLock::new() })
     }
@@ -56,13 +60,22 @@ impl References {
     /// Embeds the passages whose content the store has not seen.
     pub async fn embed(&self, store: &Store) -> Result<(), String> {
         let Some(embeddings) = &self.embeddings else { return Ok(()) };
-        let texts: Vec<_> = self.passages.iter().map(|passage| format!("{}\n{}", passage.heading, passage.text)).collect();
-        let key = |text: &String| hex::encode(Sha256::new().chain_update(embeddings.name()).chain_update(text).finalize());
+        let texts: Vec<_> =
+            self.passages.iter().map(|passage| format!("{}\n{}", passage.heading, passage.text)).collect();
+        let key = |text: &String| {
+            hex::encode(Sha256::new().chain_update(embeddings.name()).chain_update(text).finalize())
+        };
         let keys: Vec<_> = texts.iter().map(key).collect();
         let cached = store.embeddings(keys.clone()).await.map_err(|error| error.to_string())?;
-        let missing: Vec<_> = texts.into_iter().zip(&cached).filter(|(_, vector)| vector.is_none()).map(|(text, _)| text).collect();
+        let missing: Vec<_> = texts
+            .into_iter()
+            .zip(&cached)
+            .filter(|(_, vector)| vector.is_none())
+            .map(|(text, _)| text)
+            .collect();
         let mut fresh = embeddings.embed(&missing).await?.into_iter();
-        let vectors: Vec<_> = cached.into_iter().filter_map(|vector| vector.or_else(|| fresh.next())).collect();
+        let vectors: Vec<_> =
+            cached.into_iter().filter_map(|vector| vector.or_else(|| fresh.next())).collect();
         if !missing.is_empty() {
             let cache = keys.into_iter().zip(vectors.iter().cloned()).collect();
             store.keep_embeddings(cache).await.map_err(|error| error.to_string())?;
@@ -77,8 +90,10 @@ impl References {
             let by_words = self.lexical.search(&query, CANDIDATES).map_err(|error| error.to_string())?;
             let by_meaning = vector.map(|vector| self.nearest(&vector)).unwrap_or_default();
             let mut scores = BTreeMap::<usize, f32>::new();
-            let ranked = by_words.into_iter().enumerate().chain(by_meaning.into_iter().map(|(at, _)| at).enumerate());
-            ranked.for_each(|(rank, at)| *scores.entry(at).or_default() += 1.0 / (RANK_DAMPING + rank as f32));
+            let ranked =
+                by_words.into_iter().enumerate().chain(by_meaning.into_iter().map(|(at, _)| at).enumerate());
+            ranked
+                .for_each(|(rank, at)| *scores.entry(at).or_default() += 1.0 / (RANK_DAMPING + rank as f32));
             let best = best_first(scores.into_iter().collect()).into_iter().take(HITS);
             Ok(best.map(|(at, _)| self.passages[at].clone()).collect())
         };
@@ -95,7 +110,12 @@ impl References {
         let embeddings = self.vectors.get().and(self.embeddings.as_ref())?;
         let vectors = tokio::time::timeout(EMBED_QUERY_WITHIN, embeddings.embed(&[query.into()])).await;
         let vectors = vectors.unwrap_or_else(|_| Err("it took too long".into()));
-        vectors.inspect_err(|reason| tracing::warn!(reason, "a query was not embedded, so its search is lexical")).ok()?.pop()
+        vectors
+            .inspect_err(|reason| {
+                tracing::warn!(reason, "a query was not embedded, so its search is lexical")
+            })
+            .ok()?
+            .pop()
     }
 
     fn nearest(&self, vector: &[f32]) -> Vec<(usize, f32)> {

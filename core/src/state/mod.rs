@@ -100,14 +100,17 @@ impl State {
                 self.stack.push(Frame::new(skill, *role, block.is_none(), resolves.clone()));
                 self.closing = match role {
                     Role::Task => None,
-                    _ => self.closing.map(|done| done + usize::from(project.agent.before_end.get(done) == Some(skill))),
+                    _ => self
+                        .closing
+                        .map(|done| done + usize::from(project.agent.before_end.get(done) == Some(skill))),
                 };
             }
             Event::SkillResumed { skill } => self.stack.resume(skill),
             Event::SkillEnded { skill, cancelled } => self.stack.remove(skill, *cancelled),
             Event::CallAnswered { call, result } => self.push_exchange(call, result, project),
             Event::ToolStarted { skill, call, origin } => {
-                self.running = Some(Running { skill: skill.clone(), call: call.clone(), origin: origin.clone() });
+                self.running =
+                    Some(Running { skill: skill.clone(), call: call.clone(), origin: origin.clone() });
             }
             Event::ToolFinished { outcome, .. } => self.tool_finished(outcome, project),
             Event::ModelCalled { .. } | Event::TurnEnded => {}
@@ -148,7 +151,9 @@ impl State {
         match &said.purpose {
             Purpose::Notice => self.stack.rearm(said.message.response.as_deref()),
             Purpose::Statement | Purpose::Outcome if heard == 0 => self.unheard.push(said),
-            Purpose::Question if self.stack.question_mut().is_some_and(|question| question.message == Some(id)) => {
+            Purpose::Question
+                if self.stack.question_mut().is_some_and(|question| question.message == Some(id)) =>
+            {
                 self.lapse_question(project, heard > 0);
             }
             Purpose::Suggestion(_) => self.recent[at].purpose = Purpose::Reply,
@@ -183,7 +188,9 @@ impl State {
     fn push_exchange(&mut self, call: &ToolCall, result: &Value, project: &Project) {
         let is_pii = |key: &MemoryKey| project.memory.get(key).is_some_and(|entry| entry.pii);
         let mut call = call.clone();
-        for argument in call.arguments.as_object_mut().into_iter().flat_map(|arguments| arguments.values_mut()) {
+        for argument in
+            call.arguments.as_object_mut().into_iter().flat_map(|arguments| arguments.values_mut())
+        {
             if !argument.is_boolean() && self.values.holders(argument).any(is_pii) {
                 *argument = json!(MASK);
             }
@@ -205,4 +212,3 @@ impl ToolOutcome {
         }
     }
 }
-

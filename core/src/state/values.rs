@@ -13,7 +13,12 @@ pub struct Values(HashMap<MemoryKey, Value>);
 
 impl Values {
     pub fn with_system(entries: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
-        Self(entries.into_iter().map(|(name, value)| (MemoryKey::new(SYSTEM_NAMESPACE, name), value)).collect())
+        Self(
+            entries
+                .into_iter()
+                .map(|(name, value)| (MemoryKey::new(SYSTEM_NAMESPACE, name), value))
+                .collect(),
+        )
     }
 
     pub fn get<'a>(&'a self, project: &'a Project, key: &MemoryKey) -> Option<&'a Value> {

@@ -1,0 +1,8 @@
+//! The orchestrator against the project in `shop/`, with scripted models and tools.
+
+mod dialogues;
+mod harness;
+mod invariants;
+mod prompts;
+mod simulation;
+mod voice;

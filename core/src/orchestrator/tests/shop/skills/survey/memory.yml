@@ -1,0 +1,3 @@
+schema:
+  public:
+    done: { type: bool }

@@ -1,0 +1,3 @@
+schema:
+  public:
+    day: { type: text, llm_settable: true }
