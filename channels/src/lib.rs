@@ -1,3 +1,28 @@
 //! Wire protocols, admission and rate limits.
 
+mod admission;
 pub mod call;
+mod hub;
+mod limits;
+mod open;
+mod refusal;
+mod rest;
+mod secret;
+mod server_url;
+mod text;
+mod tickets;
+pub mod twilio;
+mod websocket;
+mod wire;
+
+pub use open::{Channels, OpenError};
+
+use axum::{Json, Router, routing::get};
+
+async fn status() -> Json<serde_json::Value> {
+    Json(serde_json::json!({"status": "ok"}))
+}
+
+fn status_route(channel: &str) -> Router {
+    Router::new().route(&format!("/webhooks/{channel}/"), get(status))
+}

@@ -1,0 +1,51 @@
+//! What the text channels have in common.
+
+use crate::admission::{self, Gate};
+use crate::hub::Hub;
+use crate::refusal::{Code, Refusal};
+use axum::http::request::Parts;
+use maestro_core::{ConversationId, MAX_MESSAGE_BYTES, Medium, Replies, Turn, UserInput};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub struct TextChannel {
+    pub hub: Arc<Hub>,
+    pub gate: Gate,
+    pub token: Option<String>,
+    pub medium: Medium,
+}
+
+impl TextChannel {
+    pub fn admit(&self, request: &Parts) -> Result<(), Refusal> {
+        self.gate.admit(&self.hub, request)?;
+        self.token.as_ref().map_or(Ok(()), |token| admission::check_token(request, token))
+    }
+
+    pub fn conversation_id(&self, sender: String) -> ConversationId {
+        ConversationId { channel: self.gate.channel.into(), sender }
+    }
+
+    /// Starts a turn if the limits allow it. Without an `address`, only the sender's limit applies.
+    pub fn submit(
+        &self,
+        id: ConversationId,
+        address: Option<IpAddr>,
+        turn: Turn,
+    ) -> Result<Replies, Refusal> {
+        if matches!(&turn.input, UserInput::Text(text) if text.len() > MAX_MESSAGE_BYTES) {
+            return Err(Refusal::new(
+                Code::TooLarge,
+                format!("the message is over {MAX_MESSAGE_BYTES} bytes"),
+            ));
+        }
+        self.hub.limiter.message(&id, address)?;
+        let submitted = self.hub.agent.conversation(id, self.medium).submit(turn);
+        submitted.map_err(|busy| Refusal::rate_limited(busy.to_string(), Duration::ZERO))
+    }
+}
+
+/// For a turn whose replies ended without `Done`.
+pub fn not_stored() -> Refusal {
+    Refusal::new(Code::Unavailable, "the turn could not be stored; the daemon's log says why")
+}
