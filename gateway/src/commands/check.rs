@@ -1,0 +1,51 @@
+//! `maestro check`
+
+use anyhow::Result;
+use maestro_config::{Loaded, Project, Severity};
+use maestro_core::tools::Tools;
+use serde_json::json;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The project's folder
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// A file to use in place of integrations.yml
+    #[arg(long, value_name = "FILE")]
+    integrations: Option<PathBuf>,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub async fn run(Arguments { dir, format, integrations }: Arguments) -> Result<ExitCode> {
+    let Loaded { project, mut diagnostics } = Project::load(&dir, integrations.as_deref());
+    let project = Arc::new(project);
+    Tools::check(&project, &mut diagnostics).await;
+    let count = |severity| diagnostics.iter().filter(|finding| finding.severity == severity).count();
+    let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
+    let report = match format {
+        Format::Json => {
+            format!("{:#}", json!({"errors": errors, "warnings": warnings, "diagnostics": diagnostics}))
+        }
+        Format::Text => {
+            let (errors, warnings) = (counted(errors, "error"), counted(warnings, "warning"));
+            format!("{}{errors}, {warnings}", diagnostics.render(&project.root))
+        }
+    };
+    writeln!(std::io::stdout(), "{report}")?;
+    Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,60 @@
+//! Finds every variable that a start needs and lacks, so that they can be named in one go.
+
+use maestro_config::{Channels, Env, McpAuth, MissingVariable, ModelSettings, Project, Provider, Setting};
+
+/// `channels` are those that will be opened.
+pub fn missing(project: &Project, channels: &Channels) -> Vec<MissingVariable> {
+    let mut missing: Vec<MissingVariable> = Vec::new();
+    let mut env = project.env.clone();
+    for setting in of_models(project).chain(of_mcp_servers(project)).chain(of_channels(channels)) {
+        // A setting stops at its first missing variable, so each is filled in to find the next.
+        while let Err(variable) = setting.resolve(&env) {
+            let filled = env.additions().chain([(variable.name.as_str(), "unset")]);
+            env = Env::from_iter(filled.map(|(name, value)| (name.into(), value.into())));
+            missing.push(variable);
+        }
+    }
+    missing
+}
+
+fn of_models(project: &Project) -> impl Iterator<Item = &Setting> {
+    let settings = &project.integrations;
+    let is_hosted = |model: &&ModelSettings| model.provider != Provider::Builtin;
+    let generates = settings.llm.first().is_some_and(|model| is_hosted(&model));
+    let mut variants = project.responses.values().flat_map(|response| &response.variants);
+    let rephrases = generates && variants.any(|variant| variant.rephrase);
+    let embeds = generates && !project.references.is_empty();
+    let used = (settings.llm.iter().take_while(is_hosted))
+        .chain(settings.rephraser.iter().take_while(is_hosted).filter(move |_| rephrases))
+        .chain(settings.embeddings.first().filter(is_hosted).filter(|_| embeds));
+    used.flat_map(|model| {
+        [&model.api_base, &model.api_key, &model.api_version].into_iter().flatten().chain([&model.model])
+    })
+}
+
+fn of_mcp_servers(project: &Project) -> impl Iterator<Item = &Setting> {
+    project.integrations.mcp_servers.iter().flat_map(|server| match &server.auth {
+        McpAuth::None => vec![&server.url],
+        McpAuth::Header { value, .. } => vec![&server.url, value],
+        McpAuth::OAuth { client_id, client_secret, token_url, .. } => {
+            vec![&server.url, client_id, client_secret, token_url]
+        }
+    })
+}
+
+fn of_channels(channels: &Channels) -> Vec<&Setting> {
+    let mut settings = Vec::new();
+    for text in [&channels.rest, &channels.websocket].into_iter().flatten() {
+        settings.extend([&text.token, &text.server_url].into_iter().flatten());
+    }
+    if let Some(twilio) = &channels.twilio {
+        settings.extend([&twilio.auth_token, &twilio.server_url].into_iter().flatten());
+        settings.extend(twilio.basic_auth.iter().flat_map(|(username, password)| [username, password]));
+        for engine in [&twilio.voice.asr, &twilio.voice.tts] {
+            settings.extend(
+                [&engine.model, &engine.voice, &engine.endpoint, &engine.api_key].into_iter().flatten(),
+            );
+        }
+    }
+    settings
+}
