@@ -1,6 +1,7 @@
 //! The first stage, which sees every frame: is there any sound above the line's noise?
 
 use super::{FRAME, PAUSE};
+use std::time::Duration;
 
 /// A click is shorter.
 const ONSET_FRAMES: u32 = 2;
@@ -11,6 +12,9 @@ const FAINTEST: f32 = 80.0 * 80.0;
 const ABOVE_NOISE: f32 = 3.2;
 /// 30 dB below a sound's peak is breath and reverberation.
 const BELOW_PEAK: f32 = 1000.0;
+/// Measured on recorded speech in white noise: each decibel that is lost hides this much of two words' edges.
+const MASKED_PER_DECIBEL: Duration = Duration::from_millis(18);
+const MOST_MASKED: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
 pub struct Gate {
@@ -18,6 +22,8 @@ pub struct Gate {
     /// Of the last few frames.
     level: f32,
     peak: f32,
+    /// Like `peak`, but over the last few seconds of sound.
+    speaker: f32,
     is_open: bool,
     /// Frames in a row that disagree with `is_open`.
     dissent: u32,
@@ -28,6 +34,16 @@ impl Gate {
         self.is_open
     }
 
+    fn floor(&self) -> f32 {
+        FAINTEST.max(self.noise * ABOVE_NOISE)
+    }
+
+    /// How much longer than it is a pause may seem, because the speaker is faint or the line noisy.
+    pub fn masked(&self) -> Duration {
+        let decibels_lost = 10.0 * (self.floor() * BELOW_PEAK / self.speaker.max(1.0)).log10();
+        (MASKED_PER_DECIBEL * decibels_lost.round() as u32).min(MOST_MASKED)
+    }
+
     pub fn push(&mut self, frame: &[i16; FRAME]) {
         let add =
             |(sum, squares), &sample: &i16| (sum + i64::from(sample), squares + i64::from(sample).pow(2));
@@ -36,7 +52,10 @@ impl Gate {
         let power = (squares - sum * sum / FRAME as i64) as f32 / FRAME as f32;
         self.level += (power - self.level) * 0.2;
         self.peak = if self.is_open { power.max(self.peak * 0.97) } else { 0.0 };
-        let is_loud = power > FAINTEST.max(self.noise * ABOVE_NOISE).max(self.peak / BELOW_PEAK);
+        if self.is_open {
+            self.speaker = power.max(self.speaker * 0.99);
+        }
+        let is_loud = power > self.floor().max(self.peak / BELOW_PEAK);
         if power < self.noise {
             self.noise += (power - self.noise) * 0.1;
         } else if !is_loud && !self.is_open {

@@ -36,8 +36,10 @@ pub enum Activity {
     /// A sound began. It may yet prove to be speech.
     Sound,
     Speech,
-    /// The sound or speech ended, [`PAUSE`] ago.
-    Pause,
+    /// The sound or speech ended, [`PAUSE`] ago. Up to `masked` of the pause may be speech too faint to notice.
+    Pause {
+        masked: Duration,
+    },
 }
 
 pub struct Detector {
@@ -144,7 +146,7 @@ impl Detector {
                 self.gate.accept_as_noise();
             }
             self.sound = None;
-            self.activity.push_back(Activity::Pause);
+            self.activity.push_back(Activity::Pause { masked: self.gate.masked() });
         } else if sound.trusted_for == 0 && sound.search.is_none() && windows > 0 {
             sound.windows_checked += windows;
             let samples: Vec<i16> = self.unchecked.drain(..windows * WINDOW).collect();

@@ -41,7 +41,10 @@ async fn speech_is_found_within_its_first_syllable_and_its_end_at_once() {
             let onset = first_speech(&found).expect(name) - 1000;
             let (last, at) = found[found.len() - 1];
             let lag = at as i128 - 1000 - speech.duration().as_millis() as i128;
-            assert!(onset <= 120 && last == Activity::Pause && (0..=140).contains(&lag), "{name}: {found:?}");
+            assert!(
+                onset <= 120 && matches!(last, Activity::Pause { .. }) && (0..=140).contains(&lag),
+                "{name}: {found:?}"
+            );
         }
     }
 }
@@ -54,7 +57,7 @@ async fn quiet_and_noisy_speech_is_found() {
         for clip in [quiet, with_noise(&padded, 10.0)] {
             let found = detect(&clip, Format::TELEPHONE, Some(silero())).await;
             assert!(first_speech(&found).is_some_and(|at| (2000..2600).contains(&at)), "{name}: {found:?}");
-            assert_eq!(found[found.len() - 1].0, Activity::Pause);
+            assert!(matches!(found[..], [.., (Activity::Pause { .. }, _)]));
         }
     }
 }
@@ -74,7 +77,7 @@ async fn tones_and_noise_are_not_speech() {
             let clip = joined([noise(30.0, 510), sound.clone(), noise(30.0, 500)]);
             let found = detect(&clip, Format::TELEPHONE, silero.clone()).await;
             assert_eq!(first_speech(&found), None, "sound {index}, Silero {}", silero.is_some());
-            assert_eq!(found.last().map(|(activity, _)| *activity), Some(Activity::Pause));
+            assert!(matches!(found[..], [.., (Activity::Pause { .. }, _)]));
         }
     }
 }
@@ -83,5 +86,22 @@ async fn tones_and_noise_are_not_speech() {
 async fn noise_that_begins_during_speech_does_not_hold_the_turn_open() {
     let clip = joined([trimmed(prompt("auth-thankyou")), noise(1500.0, 5000)]);
     let found = detect(&clip, Format::TELEPHONE, Some(silero())).await;
-    assert!(matches!(found[..], [.., (Activity::Pause, ..4000)]), "{found:?}");
+    assert!(matches!(found[..], [.., (Activity::Pause { .. }, ..4000)]), "{found:?}");
+}
+
+#[tokio::test]
+async fn a_pause_seems_no_longer_in_noise_once_the_masked_part_is_taken_off() {
+    let (first, second) = (trimmed(prompt("conf-onlyperson")), trimmed(prompt("agent-pass")));
+    let inside_pause = 2400 + first.duration().as_millis();
+    let speech = joined([noise(0.0, 2000), first, noise(0.0, 500), second]);
+    for decibels in [40.0, 20.0, 10.0] {
+        let found = detect(&with_noise(&speech, decibels), Format::TELEPHONE, Some(silero())).await;
+        let next = found.partition_point(|(_, at)| *at <= inside_pause);
+        let [(Activity::Pause { masked }, paused), (Activity::Sound, resumed)] = found[next - 1..=next]
+        else {
+            panic!("{found:?}");
+        };
+        let seeming = resumed - paused + PAUSE.as_millis() - masked.as_millis();
+        assert!((350..640).contains(&seeming), "{seeming} ms at {decibels} dB");
+    }
 }

@@ -36,7 +36,7 @@ impl TurnTaking {
                 (utterance.ended, utterance.transcript) = (None, Transcript::Open(self.now));
                 self.commands.push_back(Command::Cue(Cue::Speech));
             }
-            Activity::Pause => {
+            Activity::Pause { masked } => {
                 self.follow_speech();
                 let had_sound = self.sound_since.take().is_some();
                 let Some(utterance) = &mut self.utterance else { return };
@@ -47,6 +47,7 @@ impl TurnTaking {
                     }
                     utterance.doubts += 1;
                 }
+                utterance.masked = masked;
                 utterance.ended = self.now.checked_sub(PAUSE).or(Some(self.now));
                 self.finalize();
             }

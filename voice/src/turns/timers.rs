@@ -80,7 +80,7 @@ impl TurnTaking {
             // Words that lead on are likely to be followed, and work on them to be wasted.
             Timer::Propose if utterance?.wait > USUAL_WAIT => Some(utterance?.ended? + USUAL_WAIT),
             Timer::Propose => utterance?.ended,
-            Timer::Commit => Some(utterance?.ended? + utterance?.wait),
+            Timer::Commit => Some(utterance?.ended? + utterance?.wait + utterance?.masked),
             Timer::Keypad => Some(self.entry.as_ref()?.ends_at(&self.expected.answer)),
             Timer::Silence => {
                 let is_waiting = self.phase == Phase::Talking && self.reply == Reply::None;

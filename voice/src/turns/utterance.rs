@@ -22,6 +22,8 @@ pub struct Utterance {
     pub words: Vec<String>,
     /// The silence after which these words are a whole turn.
     pub wait: Duration,
+    /// Added to the wait, since this much of the silence may be faint speech.
+    pub masked: Duration,
     pub transcript: Transcript,
     /// It was said while the bot had the floor, and has not taken the floor.
     pub is_out_of_turn: bool,
@@ -52,6 +54,7 @@ impl Utterance {
             text: String::new(),
             words: Vec::new(),
             wait: USUAL_WAIT,
+            masked: Duration::ZERO,
             transcript: Transcript::Open(began),
             is_out_of_turn,
             stopped_bot: false,

@@ -55,6 +55,15 @@ fn the_wait_follows_what_is_awaited_and_what_was_said() {
 }
 
 #[test]
+fn a_noisy_line_is_given_longer() {
+    let mut call = Call::awaiting(Answer::Anything);
+    let ended = call.speak(800, "where is it");
+    call.due[0].1 = Event::Activity(Activity::Pause { masked: Duration::from_millis(200) });
+    call.wait(1000);
+    assert_eq!(call.time_of(Action::Commit), Some(ended + 840));
+}
+
+#[test]
 fn a_number_read_in_groups_arrives_whole() {
     let mut call = Call::awaiting(digits(4));
     call.speak(600, "12");

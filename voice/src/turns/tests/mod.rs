@@ -153,7 +153,7 @@ impl Call {
         self.give(Event::Activity(Activity::Speech));
         self.transcript = format!("{} {words}", self.transcript).trim().into();
         self.wait(ms - 40);
-        self.due.push((self.now + 100, Event::Activity(Activity::Pause)));
+        self.due.push((self.now + 100, Event::Activity(Activity::Pause { masked: Duration::ZERO })));
         self.now
     }
 
