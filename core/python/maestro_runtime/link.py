@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
+import contextlib
 import dataclasses
 import datetime
 import decimal
@@ -12,6 +12,7 @@ import itertools
 import json
 import math
 import os
+import queue
 import socket
 import threading
 import uuid
@@ -35,29 +36,25 @@ class Link:
         self._lines = self._socket.makefile("rb")
         self._sending = threading.Lock()
         self._numbers = itertools.count()
-        self._waiting: dict[int, concurrent.futures.Future[Any]] = {}
+        self._waiting: dict[int, Callable[[Message], object]] = {}
+        self._encode = json.JSONEncoder(ensure_ascii=False).encode
 
     def receive(self) -> Message:
         line = self._lines.readline()
         if not line:
             os._exit(0)
-        message: Message = json.loads(line)
+        message: Message = json.loads(line.decode())
         return message
 
     def listen(self, handle: Callable[[Message], object]) -> None:
         """Runs on a thread of its own, so that answers arrive while the event loop waits for them."""
         while True:
             message = self.receive()
-            if message["op"] != "answer":
-                handle(message)
-            elif "error" in message:
-                self._waiting.pop(message["ask"]).set_exception(RuntimeError(message["error"]))
-            else:
-                self._waiting.pop(message["ask"]).set_result(message["value"])
+            (self._waiting.pop(message["ask"]) if message["op"] == "answer" else handle)(message)
 
     def send(self, **message: object) -> None:
         # A lone surrogate has no UTF-8 form.
-        line = json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
+        line = self._encode(message).encode(errors="replace") + b"\n"
         if len(line) > MAX_MESSAGE_BYTES:
             raise ValueError(f"the value is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
         with self._sending:
@@ -65,21 +62,36 @@ class Link:
 
     def ask(self, call: int, **question: object) -> Any:
         """Blocks, on any thread. The daemon answers every question, if only with an error."""
-        return self._post(call, question).result()
+        answers: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._post(call, question, answers.put)
+        return _value(answers.get())
 
     async def ask_later(self, call: int, **question: object) -> Any:
-        return await asyncio.wrap_future(self._post(call, question))
+        answers: asyncio.Queue[Message] = asyncio.Queue()
+        loop = asyncio.get_running_loop()
 
-    def _post(self, call: int, question: Message) -> concurrent.futures.Future[Any]:
+        def deliver(answer: Message) -> None:
+            # A loop that a tool's thread made for itself may have closed by now.
+            with contextlib.suppress(RuntimeError):
+                loop.call_soon_threadsafe(answers.put_nowait, answer)
+
+        self._post(call, question, deliver)
+        return _value(await answers.get())
+
+    def _post(self, call: int, question: Message, deliver: Callable[[Message], object]) -> None:
         number = next(self._numbers)
-        answer = self._waiting[number] = concurrent.futures.Future()
-        answer.set_running_or_notify_cancel()
+        self._waiting[number] = deliver
         try:
             self.send(op="ask", call=call, ask=number, question=question)
         except ValueError:
             del self._waiting[number]
             raise
-        return answer
+
+
+def _value(answer: Message) -> Any:
+    if "error" in answer:
+        raise RuntimeError(answer["error"])
+    return answer["value"]
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -37,8 +37,8 @@ class Worker:
         except hooks.RetryModel as retry:
             self._link.send(op="done", call=call, ending={"retry": str(retry.feedback)[:10_000]})
         except BaseException as error:
-            traceback.print_exc()
             self._link.send(op="done", call=call, ending={"raised": discovery.summary(error)})
+            traceback.print_exc()
         finally:
             del self._running[call]
 

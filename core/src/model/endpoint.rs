@@ -113,12 +113,15 @@ fn headers(provider: Provider, key: Option<&str>) -> Result<HeaderMap, String> {
     if provider == Provider::Anthropic {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
-    if let Some(key) = key {
-        let (name, value) = match provider {
-            Provider::Anthropic => ("x-api-key", key.to_owned()),
-            Provider::Azure => ("api-key", key.to_owned()),
-            _ => ("authorization", format!("Bearer {key}")),
-        };
+    let names: &[_] = match provider {
+        // Its SDK has moved to the second, and gateways in front of it may know only the first.
+        Provider::Anthropic => &["x-api-key", "authorization"],
+        Provider::Azure => &["api-key"],
+        _ => &["authorization"],
+    };
+    let Some(key) = key else { return Ok(headers) };
+    for &name in names {
+        let value = if name == "authorization" { format!("Bearer {key}") } else { key.to_owned() };
         let mut value = HeaderValue::try_from(value).map_err(|_| "its key holds a control character")?;
         value.set_sensitive(true);
         headers.insert(name, value);

@@ -48,7 +48,7 @@ async fn two_stores_share_a_folder() {
     let (one, two) = tokio::try_join!(Store::open(folder.path()), Store::open(folder.path())).unwrap();
     let ids: Vec<_> = (0..200).map(|sender| id("rest", &sender.to_string())).collect();
     let race =
-        |id| async { tokio::join!(one.append(id, vec![said(0, "1")]), two.append(id, vec![said(0, "2")])) };
+        async |id| tokio::join!(one.append(id, vec![said(0, "1")]), two.append(id, vec![said(0, "2")]));
     for (id, (first, second)) in ids.iter().zip(join_all(ids.iter().map(race)).await) {
         assert_ne!(first.is_ok(), second.is_ok());
         assert_eq!(two.session(id).await.unwrap(), [said(0, if first.is_ok() { "1" } else { "2" })]);

@@ -14,7 +14,7 @@ const MAX_TOKEN_ANSWER_BYTES: usize = 64 << 10;
 pub enum Auth {
     None,
     Header(HeaderName, String),
-    OAuth { client: Client, url: Url, id: String, secret: String, scope: Option<String> },
+    ClientCredentials { client: Client, url: Url, id: String, secret: String, scope: Option<String> },
 }
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Auth {
                 let url =
                     http::parse_url(&resolve(token_url)?).map_err(|reason| format!("token_url: {reason}"))?;
                 let (id, secret) = (resolve(client_id)?, resolve(client_secret)?);
-                Self::OAuth { client: http::client(&url)?, url, id, secret, scope: scope.clone() }
+                Self::ClientCredentials { client: http::client(&url)?, url, id, secret, scope: scope.clone() }
             }
         })
     }
@@ -45,7 +45,7 @@ impl Auth {
         let (client, url, id, secret, scope) = match self {
             Self::None => return Ok(Credential::default()),
             Self::Header(name, value) => return Credential::new(name.clone(), value, None),
-            Self::OAuth { client, url, id, secret, scope } => (client, url, id, secret, scope),
+            Self::ClientCredentials { client, url, id, secret, scope } => (client, url, id, secret, scope),
         };
         let mut form =
             vec![("grant_type", "client_credentials"), ("client_id", id), ("client_secret", secret)];

@@ -19,6 +19,8 @@ use tokio_util::task::TaskTracker;
 const PATIENCE: Duration = Duration::from_millis(50);
 /// A conversation that has a worker waits longer, because moving leaves its module globals behind.
 const SETTLED_PATIENCE: Duration = Duration::from_secs(2);
+/// Keeps a worker that always dies at once from taking a whole core.
+const MIN_LIFE: Duration = Duration::from_millis(500);
 const RESTART_PAUSE: Duration = Duration::from_secs(2);
 /// Conversations remembered in each of two generations.
 const HOMES: usize = 50_000;
@@ -273,8 +275,10 @@ impl Supervisor {
                     let (worker, serving) = Worker::new(process, self.stop.child_token());
                     self.publish(Slot::Running(worker));
                     drop(starting.take());
+                    let earliest_restart = sleep(MIN_LIFE);
                     serving.await;
                     self.publish(Slot::Starting);
+                    self.stop.run_until_cancelled(earliest_restart).await;
                     if !self.stop.is_cancelled() {
                         tracing::warn!("a Python worker ended; starting another");
                     }

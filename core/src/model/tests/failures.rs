@@ -1,0 +1,104 @@
+use super::*;
+
+fn refusal(status: u16, headers: &'static [(&str, &str)], message: &str) -> Answer {
+    Answer::Status(status, headers, json!({"error": {"message": message}}).to_string())
+}
+
+#[tokio::test]
+async fn only_passing_failures_are_retried() {
+    let cases = [
+        (refusal(503, &[], "loading"), true),
+        (refusal(429, &[("retry-after-ms", "60")], "slow down"), true),
+        (Answer::Events("data: {\"error\":{\"message\":\"overloaded\"}}\n\n".into()), true),
+        (Answer::Events(text("<think>unheard")), true),
+        (refusal(429, &[("retry-after", "60")], "slow down"), false),
+        (refusal(429, &[], "insufficient_quota"), false),
+        (refusal(400, &[], "bad"), false),
+        (Answer::Events("data: <html>\n\n".into()), false),
+        (Answer::Events(stop("content_filter")), false),
+    ];
+    for (case, (first, retried)) in cases.into_iter().enumerate() {
+        let stand_in = StandIn::start([first, says("Fine")]).await;
+        let (said, ending) = hear(&stand_in.models(Provider::OpenAi), hello()).await;
+        assert_eq!((said == "Fine", ending.is_ok()), (retried, retried), "case {case}");
+    }
+}
+
+#[tokio::test]
+async fn a_group_falls_back_in_order_and_names_every_reason_but_no_key() {
+    let first = StandIn::start([refusal(401, &[], &format!("Wrong key\n{KEY}"))]).await;
+    let last = StandIn::start([says("Fine"), refusal(500, &[], "down")]).await;
+    let mut unusable = first.settings(Provider::SelfHosted);
+    unusable.api_base = Some(Setting::new("localhost:8000", Location::default()));
+    let models = group([first.settings(Provider::OpenAi), unusable, last.settings(Provider::Mistral)]);
+    assert_eq!(hear(&models, hello()).await.0, "Fine");
+    assert_eq!(
+        hear(&models, hello()).await.1.unwrap_err(),
+        "model m: HTTP 401: Wrong key [key]; model m: its address is not a URL that starts with http:// or \
+         https://; model m: HTTP 500: down"
+    );
+    assert_eq!((first.seen().len(), last.seen().len()), (2, 4));
+}
+
+#[tokio::test]
+async fn nothing_is_retried_once_text_is_out() {
+    let stand_in = StandIn::start([Answer::Events(text("Half")), says("Again")]).await;
+    let models = group([stand_in.settings(Provider::OpenAi), stand_in.settings(Provider::OpenAi)]);
+    let (said, ending) = hear(&models, hello()).await;
+    assert_eq!((&*said, stand_in.seen().len()), ("Half", 1));
+    assert!(ending.unwrap_err().contains("ended before the reply did"));
+}
+
+#[tokio::test]
+async fn a_model_that_timed_out_is_tried_last_for_a_while() {
+    let (silent, spare) =
+        (StandIn::start([Answer::Stall(String::new())]).await, StandIn::start([says("Fine")]).await);
+    let impatient =
+        ModelSettings { timeout: Duration::from_millis(200), ..silent.settings(Provider::OpenAi) };
+    let models = group([impatient, spare.settings(Provider::OpenAi)]);
+    for _ in 0..3 {
+        assert_eq!(hear(&models, hello()).await.0, "Fine");
+    }
+    assert!(silent.seen().len() <= 1);
+}
+
+#[tokio::test]
+async fn a_stalled_reply_ends_before_its_timeout() {
+    let stand_in = StandIn::start([Answer::Stall(text("Half"))]).await;
+    let mut reply = stand_in.models(Provider::OpenAi).reply(hello());
+    assert_eq!(reply.next().await.unwrap().unwrap(), ModelEvent::Text("Half".into()));
+    tokio::time::pause();
+    assert_eq!(reply.next().await.unwrap().unwrap_err().0, "model m: it sent nothing for 40s");
+}
+
+#[tokio::test]
+async fn oversized_and_cut_off_replies_are_refused() {
+    let cut_call = chunk(json!({"tool_calls": [{"id": "a", "function": {"name": "pay"}}]}), Some("length"));
+    let cases = [
+        (Answer::Stall(text(&"word ".repeat(20_000))), "size limit"),
+        (Answer::Stall(text(&"x".repeat(17 << 20)).trim_end().into()), "size limit"),
+        (Answer::Events(cut_call), "raise max_tokens"),
+    ];
+    for (answer, cause) in cases {
+        let error =
+            hear(&StandIn::start([answer]).await.models(Provider::OpenAi), hello()).await.1.unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn done_does_not_wait_for_the_body_to_end() {
+    let stand_in = StandIn::start([Answer::Stall(text("Fine") + &stop("stop"))]).await;
+    hear(&stand_in.models(Provider::OpenAi), hello()).await.1.unwrap();
+}
+
+#[tokio::test]
+async fn connections_are_reused() {
+    let trailing = ": more to read\n".repeat(20);
+    let stand_in = StandIn::start([Answer::Events(text("Fine") + &stop("stop") + &trailing)]).await;
+    let models = stand_in.models(Provider::OpenAi);
+    for _ in 0..30 {
+        hear(&models, hello()).await.1.unwrap();
+    }
+    assert!(stand_in.connections.load(Ordering::SeqCst) < 10);
+}
