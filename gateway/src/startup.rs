@@ -15,8 +15,19 @@ use std::sync::Arc;
 #[error("{0}")]
 pub struct BadConfiguration(pub String);
 
-/// Without `serves_channels`, their keys and speech models are not needed.
 pub async fn start_agent(dir: &Path, integrations: Option<&Path>, serves_channels: bool) -> Result<Agent> {
+    let (project, tools) = prepare(dir, integrations, serves_channels).await?;
+    let store = Store::open(&data_dir(&project)).await?;
+    Ok(Agent::start(project, tools, store).await?)
+}
+
+/// Reports the project's problems, starts its tools and fetches its models. Without `serves_channels`, their
+/// keys and speech models are not needed.
+pub async fn prepare(
+    dir: &Path,
+    integrations: Option<&Path>,
+    serves_channels: bool,
+) -> Result<(Arc<Project>, Tools)> {
     let Loaded { project, mut diagnostics } = Project::load(dir, integrations);
     let project = Arc::new(project);
     let channels = if serves_channels { &project.integrations.channels } else { &Channels::default() };
@@ -38,8 +49,7 @@ pub async fn start_agent(dir: &Path, integrations: Option<&Path>, serves_channel
         needs.extend(Model::for_voice(&twilio.voice, &project.env)?);
     }
     models::ensure(&needs, &project.env).await?;
-    let store = Store::open(&data_dir(&project)).await?;
-    Ok(Agent::start(project, tools, store).await?)
+    Ok((project, tools))
 }
 
 fn data_dir(project: &Project) -> PathBuf {
