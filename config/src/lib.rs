@@ -10,6 +10,7 @@ mod memory;
 mod project;
 mod response;
 mod skill;
+mod suite;
 #[cfg(test)]
 mod tests;
 
@@ -22,3 +23,4 @@ pub use memory::*;
 pub use project::*;
 pub use response::*;
 pub use skill::*;
+pub use suite::*;

@@ -121,7 +121,7 @@ pub enum Purpose {
     /// Asks for the pending confirmation, or else for the current `collect` step's entry.
     Question,
     /// Asks whether to start this skill.
-    Suggestion(String),
+    Suggestion(SkillRequest),
     CheckIn,
 }
 

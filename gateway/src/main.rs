@@ -2,6 +2,7 @@
 
 mod commands;
 mod models;
+mod scenarios;
 mod server;
 mod startup;
 mod variables;

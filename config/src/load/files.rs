@@ -73,31 +73,37 @@ impl<'a> Files<'a> {
         paths
     }
 
-    /// Every Markdown file that is not blank, at any depth under `folders`.
-    pub fn references(&self, mut folders: Vec<PathBuf>) -> Vec<Reference> {
-        let mut references = Vec::new();
+    /// Every file at any depth under `folders`, sorted.
+    pub fn walk(&self, mut folders: Vec<PathBuf>) -> Vec<PathBuf> {
+        let mut found = Vec::new();
         // Links may form a cycle.
         let mut visited = HashSet::new();
         while let Some(folder) = folders.pop() {
             let paths = self.list(&folder);
-            if paths.is_empty() || !visited.insert(self.root.join(&folder).canonicalize().ok()) {
-                continue;
-            }
-            for path in paths {
-                if self.is_folder(&path) {
-                    folders.push(path);
-                } else if has_extension(&path, "md") {
-                    let text = self.text_within(&path, MAX_REFERENCE_MIB).unwrap_or_default();
-                    if !text.trim().is_empty() {
-                        references.push(Reference { path, text: text.trim().into() });
-                    }
-                } else {
-                    let (message, fix) = ("only Markdown files are searched", "convert it to a `.md` file");
-                    self.report.warning("file.not_read", &Location::start_of(path), message, fix);
+            if !paths.is_empty() && visited.insert(self.root.join(&folder).canonicalize().ok()) {
+                for path in paths {
+                    if self.is_folder(&path) { folders.push(path) } else { found.push(path) }
                 }
             }
         }
-        references.sort_by(|a, b| a.path.cmp(&b.path));
+        found.sort();
+        found
+    }
+
+    /// Every Markdown file that is not blank, at any depth under `folders`.
+    pub fn references(&self, folders: Vec<PathBuf>) -> Vec<Reference> {
+        let mut references = Vec::new();
+        for path in self.walk(folders) {
+            if has_extension(&path, "md") {
+                let text = self.text_within(&path, MAX_REFERENCE_MIB).unwrap_or_default();
+                if !text.trim().is_empty() {
+                    references.push(Reference { path, text: text.trim().into() });
+                }
+            } else {
+                let (message, fix) = ("only Markdown files are searched", "convert it to a `.md` file");
+                self.report.warning("file.not_read", &Location::start_of(path), message, fix);
+            }
+        }
         references
     }
 

@@ -11,6 +11,7 @@ mod report;
 mod responses;
 mod scope;
 mod skill;
+mod suite;
 mod yaml;
 
 pub(crate) use files::peek;

@@ -9,6 +9,7 @@ mod router;
 pub(crate) use router::Router;
 
 use crate::Awaited;
+use crate::event::SkillRequest;
 use crate::phrases::{contains_any, opens_with, words};
 use crate::references::{Passage, References};
 use serde_json::{Map, Value};
@@ -47,6 +48,9 @@ const GREETINGS: &[&str] = &[
     "good afternoon",
     "good evening",
     "help",
+    "what can you do",
+    "how can you help",
+    "what are my options",
 ];
 const REPEATS: &[&str] = &[
     "what",
@@ -110,12 +114,9 @@ pub struct Candidate {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Decision {
-    Activate {
-        skill: String,
-        fields: Map<String, Value>,
-    },
+    Activate(SkillRequest),
     /// Ask whether this skill is meant.
-    Suggest(String),
+    Suggest(SkillRequest),
     Fill(Map<String, Value>),
     Confirm(bool),
     Cancel,
@@ -254,6 +255,8 @@ async fn by_meaning(
     let ranking = router.rank(&message);
     let score_at = |rank: usize| ranking.get(rank).map_or(0.0, |(_, score)| *score);
     let (best, passage) = (score_at(0), references.closest(&message));
+    let nearest_passage = passage.map(|(passage, score)| (&passage.heading, score));
+    tracing::debug!(skills = ?&ranking[..ranking.len().min(3)], ?nearest_passage, "similarities");
     match passage {
         Some((passage, score)) if score >= PASSAGE_MATCH && (best < MATCH || asks && score > best) => {
             return Some((Decision::Quote(quotation(passage, said)), score));
@@ -268,14 +271,11 @@ async fn by_meaning(
         .iter()
         .find(|candidate| ranking.first().is_some_and(|(id, _)| *id == candidate.id));
     let candidate = candidate.filter(|_| best >= MATCH)?;
+    let fields = fields::mentioned(&situation.text, said, &candidate.fields, None);
+    let request = SkillRequest { skill: candidate.id.clone(), block: None, fields };
     // "Don't block my card" is as close to the skill as the request itself.
-    let decision = if best < SURE || best - score_at(1) < MARGIN || answers::is_negated(said) {
-        Decision::Suggest(candidate.id.clone())
-    } else {
-        let fields = fields::mentioned(&situation.text, said, &candidate.fields, None);
-        Decision::Activate { skill: candidate.id.clone(), fields }
-    };
-    Some((decision, best))
+    let is_sure = best >= SURE && best - score_at(1) >= MARGIN && !answers::is_negated(said);
+    Some((if is_sure { Decision::Activate(request) } else { Decision::Suggest(request) }, best))
 }
 
 /// The passage's paragraph that shares the most words with the question, without a question that it repeats.

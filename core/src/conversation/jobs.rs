@@ -2,12 +2,12 @@
 
 use super::Conversation;
 use crate::builtin;
-use crate::model::{ModelEvent, ModelRequest, Models};
+use crate::model::{ModelEvent, ModelRequest};
 use crate::orchestrator::{Input, Job};
 use crate::references::Passage;
 use crate::tools::{ContextRequest, HookError, HookPayload, HookPoint};
+use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 
 const CONTEXT_QUEUE: usize = 16;
@@ -67,12 +67,12 @@ pub fn start(conversation: &Conversation, job: Job) -> Running {
         Job::Search(query) => once(async move { Input::Found(search(&conversation, query).await) }),
         Job::Rephrase(request) => once(async move {
             let parts = conversation.agent.parts();
-            let reply = whole_reply(parts.rephraser.as_ref().unwrap_or(&parts.models), request).await;
+            let reply = parts.rephraser.as_ref().unwrap_or(&parts.models).whole_reply(request).await;
             Input::Rephrased(
                 reply
-                    .inspect_err(|reason| tracing::warn!(reason, "a response goes out as written"))
+                    .inspect_err(|error| tracing::warn!(%error, "a response goes out as written"))
                     .ok()
-                    .map(|(text, _)| text),
+                    .map(|(text, ..)| text),
             )
         }),
         Job::Modify(payload) => once(async move { Input::Modified(modify(&conversation, payload).await) }),
@@ -105,12 +105,14 @@ async fn call_model(
             .map(|event| event.map_or_else(|error| Input::ModelFailed(error.0), as_input))
             .boxed();
     }
-    let inputs = match whole_reply(&parts.models, request).await {
-        Ok((text, done)) => match modify(&conversation, HookPayload::ModelResponse { text }).await {
-            Ok(HookPayload::ModelResponse { text }) => vec![Input::ModelText(text), done],
+    let inputs = match parts.models.whole_reply(request).await {
+        Ok((text, calls, usage)) => match modify(&conversation, HookPayload::ModelResponse { text }).await {
+            Ok(HookPayload::ModelResponse { text }) => {
+                vec![Input::ModelText(text), Input::ModelDone { calls, usage }]
+            }
             failure => vec![blocked(failure)],
         },
-        Err(reason) => vec![Input::ModelFailed(reason)],
+        Err(error) => vec![Input::ModelFailed(error.0)],
     };
     stream::iter(inputs).boxed()
 }
@@ -131,17 +133,6 @@ fn blocked(result: Result<HookPayload, HookError>) -> Input {
 
 fn reason(failure: Result<HookPayload, HookError>) -> String {
     failure.map_or_else(|error| error.to_string(), |_| "a hook returned another point's payload".into())
-}
-
-/// The text, and the input that ends it.
-async fn whole_reply(models: &Models, request: ModelRequest) -> Result<(String, Input), String> {
-    let (mut events, mut text) = (models.reply(request), String::new());
-    loop {
-        match events.try_next().await.map_err(|error| error.0)?.ok_or("the reply broke off")? {
-            ModelEvent::Text(piece) => text += &piece,
-            done => return Ok((text, as_input(done))),
-        }
-    }
 }
 
 async fn search(conversation: &Conversation, query: String) -> Result<Vec<Passage>, String> {

@@ -3,7 +3,7 @@
 use super::endpoint::Endpoint;
 use super::failure::{Failure, Kind};
 use super::reply::Reply;
-use super::{ModelError, ModelEvent, ModelRequest, embeddings};
+use super::{ModelError, ModelEvent, ModelRequest, ToolCall, Usage, embeddings};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use maestro_config::{Env, MissingVariable, ModelSettings};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -57,6 +57,20 @@ impl Models {
             Ok(stream::iter(first.map(Ok)).chain(rest))
         };
         stream::once(opened).try_flatten().boxed()
+    }
+
+    /// As `reply`, for when nothing is streamed.
+    pub async fn whole_reply(
+        &self,
+        request: ModelRequest,
+    ) -> Result<(String, Vec<ToolCall>, Usage), ModelError> {
+        let (mut events, mut text) = (self.reply(request), String::new());
+        loop {
+            match events.try_next().await?.ok_or_else(|| ModelError("the reply broke off".into()))? {
+                ModelEvent::Text(piece) => text += &piece,
+                ModelEvent::Done { calls, usage } => return Ok((text, calls, usage)),
+            }
+        }
     }
 
     /// One vector for each text.

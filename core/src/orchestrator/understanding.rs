@@ -8,7 +8,7 @@ use super::turn_state::Owed;
 use super::{Job, Orchestrator, Wait};
 use crate::Awaited;
 use crate::builtin::{Candidate, Decision, Field, Situation, answers};
-use crate::event::{Purpose, Role};
+use crate::event::{Purpose, Role, SkillRequest};
 use maestro_config::{EntryType, MemoryKey, PROJECT_NAMESPACE, StepKind, framework};
 use serde_json::{Value, json};
 
@@ -31,9 +31,9 @@ impl Orchestrator {
         }
     }
 
-    fn suggestion(&self) -> Option<&String> {
+    fn suggestion(&self) -> Option<&SkillRequest> {
         match &self.state.last_said()?.purpose {
-            Purpose::Suggestion(skill) => Some(skill),
+            Purpose::Suggestion(request) => Some(request),
             _ => None,
         }
     }
@@ -78,9 +78,9 @@ impl Orchestrator {
         if !self.speaks_english() && !is_listed && !text.bytes().all(|byte| byte.is_ascii_digit()) {
             return;
         }
-        if let Some(skill) = self.suggestion().cloned() {
+        if let Some(request) = self.suggestion().cloned() {
             return match answers::bare_yes_or_no(text) {
-                Some(true) => self.act_by_rule(framework::ACTIVATE, json!({"target_id": skill})),
+                Some(true) => self.understood(Decision::Activate(request)),
                 Some(false) if self.top().is_some() => self.ask_again(),
                 Some(false) => self.not_understood("utter_ask_how_to_help"),
                 None => {}
@@ -189,7 +189,7 @@ impl Orchestrator {
 
     pub(super) fn understood(&mut self, decision: Decision) {
         match decision {
-            Decision::Activate { skill, fields } => {
+            Decision::Activate(SkillRequest { skill, fields, .. }) => {
                 self.act_by_rule(framework::ACTIVATE, json!({"target_id": skill, "fields": fields}));
             }
             Decision::Fill(fields) => self.act_by_rule(framework::SET_FIELDS, fields.into()),
@@ -207,12 +207,12 @@ impl Orchestrator {
                 self.turn.wrap_up_due = self.top().is_none();
                 self.settle();
             }
-            Decision::Suggest(skill) => {
-                let name = self.project.skills[&skill].name.clone();
+            Decision::Suggest(request) => {
+                let name = self.project.skills[&request.skill].name.clone();
                 self.turn.unhandled = false;
                 match self.draft(
                     "utter_ask_did_you_mean",
-                    Purpose::Suggestion(skill),
+                    Purpose::Suggestion(request),
                     &[("skill_name", &name)],
                 ) {
                     Some(question) => self.say(question),

@@ -6,6 +6,7 @@ mod check;
 mod init;
 mod python;
 mod run;
+mod test;
 
 use maestro_config::Env;
 use std::process::ExitCode;
@@ -21,6 +22,8 @@ pub enum Command {
     Run(run::Arguments),
     /// Chat with a project in the terminal
     Chat(chat::Arguments),
+    /// Run a project's scripted tests and scenarios
+    Test(test::Arguments),
     /// Phone a running daemon, as Twilio would
     Call(call::Arguments),
     /// Run Python for the project in this folder, with the modules that its tools import
@@ -47,6 +50,7 @@ impl Command {
             Self::Check(arguments) => return check::run(arguments).await,
             Self::Run(arguments) => run::run(arguments).await?,
             Self::Chat(arguments) => chat::run(arguments).await?,
+            Self::Test(arguments) => return test::run(arguments).await,
             Self::Call(arguments) => call::run(arguments).await?,
             Self::Python(arguments) => python::run(arguments)?,
             Self::Models(Models::Pull) => {

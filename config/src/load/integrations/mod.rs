@@ -6,6 +6,8 @@ mod mcp;
 mod models;
 mod speech;
 
+pub use models::read_lone_model;
+
 use super::agent::Choices;
 use super::yaml::{Field, time_unit};
 use crate::{Env, Integrations, Limits, Rate, Setting};

@@ -2,7 +2,7 @@
 
 use super::{Context, read_address, read_api_key, variable_setting};
 use crate::load::yaml::{Field, Fields};
-use crate::{ModelSettings, Provider, Setting, did_you_mean};
+use crate::{Env, ModelSettings, Provider, Setting, did_you_mean};
 use serde_json::{Map, Value};
 use std::time::Duration;
 
@@ -59,17 +59,22 @@ pub fn read_choice(fields: &Fields, context: &Context) -> Vec<ModelSettings> {
         return read_group(group, Purpose::Chat, context);
     }
     group.unused("`provider` beside it wins");
-    Vec::from_iter(read_model(fields, Purpose::Chat, context))
+    Vec::from_iter(read_model(fields, Purpose::Chat, context.env))
 }
 
 pub fn read_group(name: Field, purpose: Purpose, context: &Context) -> Vec<ModelSettings> {
     let models = context.groups.models(name).into_iter();
     models
-        .filter_map(|model| read_model(&model.coded("config.invalid_llm").fields(), purpose, context))
+        .filter_map(|model| read_model(&model.coded("config.invalid_llm").fields(), purpose, context.env))
         .collect()
 }
 
-fn read_model(fields: &Fields, purpose: Purpose, context: &Context) -> Option<ModelSettings> {
+/// A chat model written in place, outside `integrations.yml`.
+pub fn read_lone_model(field: Field, env: &Env) -> Option<ModelSettings> {
+    field.is_set().then(|| read_model(&field.fields(), Purpose::Chat, env))?
+}
+
+fn read_model(fields: &Fields, purpose: Purpose, env: &Env) -> Option<ModelSettings> {
     let provider_field = fields.get("provider").required("name one, such as `provider: openai`");
     let provider = match (purpose, provider_field.spelling()) {
         (Purpose::Embeddings, Some("huggingface_local")) => Some(Provider::Builtin),
@@ -111,7 +116,7 @@ fn read_model(fields: &Fields, purpose: Purpose, context: &Context) -> Option<Mo
     } else {
         base
     };
-    let if_set = |name| context.env.get(name).map(|_| variable_setting(name, provider_field));
+    let if_set = |name| env.get(name).map(|_| variable_setting(name, provider_field));
     settings.api_base = read_address(base, &["https", "http"]).or_else(|| match provider {
         Provider::Azure => Some(variable_setting("AZURE_API_BASE", provider_field)),
         Provider::OpenAi => if_set("OPENAI_API_BASE"),

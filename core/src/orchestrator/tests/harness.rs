@@ -14,8 +14,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// Each argument's name and type.
+type Arguments = &'static [(&'static str, &'static str)];
+
 /// Each tool's skill, name and arguments.
-pub const TOOLS: [(&str, &str, &[(&str, &str)]); 8] = [
+pub const TOOLS: [(&str, &str, Arguments); 8] = [
     ("pay", "send_money", &[("payee", "string"), ("amount", "number")]),
     ("pay", "list_payees", &[]),
     ("pay", "load_fees", &[]),

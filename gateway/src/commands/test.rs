@@ -1,0 +1,89 @@
+//! `maestro test`
+
+use crate::scenarios::{self, Verdict, report};
+use crate::startup::{self, BadConfiguration};
+use anyhow::{Context, Result, ensure};
+use maestro_config::{Case, Suite, UserPart};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The project's folder
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Run only the tests whose name or file holds this text
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    only: String,
+    /// How often to run each scenario. It passes only if every run does
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// A file to use in place of integrations.yml
+    #[arg(long, value_name = "FILE")]
+    integrations: Option<PathBuf>,
+}
+
+pub async fn run(Arguments { dir, only, runs, junit, integrations }: Arguments) -> Result<ExitCode> {
+    let (project, tools) = startup::prepare(&dir, integrations.as_deref(), false).await?;
+    tools.shutdown().await;
+    let (suite, diagnostics) = Suite::load(&project);
+    eprint!("{}", diagnostics.render(&project.root));
+    ensure!(
+        !diagnostics.has_errors(),
+        BadConfiguration("no test was run, because of the errors above".into())
+    );
+    let is_chosen =
+        |case: &&Case| case.name.contains(&only) || case.at.file.to_string_lossy().contains(&only);
+    let mut results = Vec::new();
+    for case in suite.cases.iter().filter(is_chosen) {
+        for _ in 0..if is_scenario(case) { runs } else { 1 } {
+            let verdict = scenarios::run(&dir, integrations.as_deref(), &suite, case).await;
+            println!("{}", report::headline(case, &verdict));
+            if !verdict.failures.is_empty() {
+                println!("{}", report::details(&verdict));
+            }
+            results.push((case, verdict));
+        }
+    }
+    ensure!(!results.is_empty(), "found no test to run in tests/e2e/ or eval/scenarios/");
+    if let Some(file) = junit {
+        write(&file, &report::junit(&results))?;
+    }
+    keep_scenario_runs(&project.root, &results)?;
+    let failed = results.iter().filter(|(_, verdict)| !verdict.failures.is_empty()).count();
+    println!("{} passed, {failed} failed", results.len() - failed);
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn is_scenario(case: &Case) -> bool {
+    case.exchanges.iter().any(|exchange| matches!(exchange.user, UserPart::Simulated(_)))
+}
+
+/// A simulated conversation differs each time, so even one that passed is worth reading.
+fn keep_scenario_runs(root: &Path, results: &[(&Case, Verdict)]) -> Result<()> {
+    let folder =
+        root.join("eval/results").join(jiff::Timestamp::now().strftime("%Y-%m-%dT%H-%M-%SZ").to_string());
+    let mut summary = String::new();
+    for ((case, verdict), number) in results.iter().filter(|(case, _)| is_scenario(case)).zip(1..) {
+        let headline = report::headline(case, verdict);
+        write(
+            &folder.join(format!("run_{number}.txt")),
+            &format!("{headline}\n{}", report::details(verdict)),
+        )?;
+        summary += &format!("run_{number}.txt  {headline}\n");
+    }
+    if !summary.is_empty() {
+        write(&folder.join("summary.txt"), &summary)?;
+        println!("The scenarios' transcripts are in {}", folder.display());
+    }
+    Ok(())
+}
+
+fn write(file: &Path, text: &str) -> Result<()> {
+    let written =
+        file.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(file, text));
+    written.with_context(|| format!("cannot write {}", file.display()))
+}
