@@ -1,0 +1,116 @@
+//! A running `maestro run`.
+
+use crate::{PATIENCE, Project, Socket, in_time};
+use maestro_channels::twilio::caller::Dial;
+use reqwest::{Client, RequestBuilder};
+use serde_json::{Value, json};
+use std::sync::LazyLock;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::sync::watch;
+
+const READY: &str = "ready, listening on http://";
+
+/// Dropping it kills the process. If the test has failed, its log is printed.
+pub struct Daemon {
+    process: Child,
+    log: watch::Receiver<String>,
+    /// Such as `127.0.0.1:40123`.
+    pub address: String,
+}
+
+/// It keeps no connection, so tests on different runtimes can share it.
+pub fn http() -> &'static Client {
+    static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+        #[expect(deprecated, reason = "the provider that the binary uses")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(PATIENCE).build().unwrap()
+    });
+    &CLIENT
+}
+
+impl Project {
+    /// Serves the project on a free port, and returns once it is ready.
+    pub async fn run(&self) -> Daemon {
+        let mut process = self.spawn(&["run", "--port", "0"]);
+        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
+        let (writer, log) = watch::channel(String::new());
+        tokio::spawn(async move {
+            while let Ok(Some(line)) = lines.next_line().await {
+                writer.send_modify(|log| log.extend([&line, "\n"]));
+            }
+        });
+        let mut daemon = Daemon { process, log, address: String::new() };
+        let log = daemon.wait_for_log(READY).await;
+        daemon.address = log.split(READY).nth(1).unwrap().lines().next().unwrap().into();
+        daemon
+    }
+}
+
+impl Daemon {
+    /// Returns the log so far.
+    pub async fn wait_for_log(&self, text: &str) -> String {
+        let mut log = self.log.clone();
+        let found = in_time(text, log.wait_for(|log| log.contains(text))).await;
+        found.unwrap_or_else(|_| panic!("the daemon ended without logging `{text}`")).clone()
+    }
+
+    /// By SIGKILL. [`Project::run`] starts it again on the same store.
+    pub async fn kill(mut self) {
+        self.process.kill().await.unwrap();
+    }
+
+    /// `name` is such as `TERM`.
+    pub async fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.process.id().unwrap());
+        assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+    }
+
+    pub async fn exit_code(mut self) -> Option<i32> {
+        in_time("the daemon to end", self.process.wait()).await.unwrap().code()
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.address)
+    }
+
+    pub async fn status_of(&self, path: &str) -> u16 {
+        http().get(self.url(path)).send().await.unwrap().status().as_u16()
+    }
+
+    /// A REST message, to be added to and sent.
+    pub fn rest(&self, sender: &str, message: &str) -> RequestBuilder {
+        http().post(self.url("/webhooks/rest/webhook")).json(&json!({"sender": sender, "message": message}))
+    }
+
+    /// One turn over REST. Returns the replies' texts, one a line.
+    pub async fn say(&self, sender: &str, message: &str) -> String {
+        let response = self.rest(sender, message).send().await.unwrap().error_for_status().unwrap();
+        let replies: Vec<Value> = response.json().await.unwrap();
+        replies.iter().map(|reply| reply["text"].as_str().unwrap()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// A chat socket on which nothing has been sent.
+    pub async fn socket(&self) -> Socket {
+        self.socket_at("/webhooks/websocket/websocket", &[]).await.unwrap()
+    }
+
+    /// The error is the status of the refusal.
+    pub async fn socket_at(&self, path: &str, headers: &[(&str, &str)]) -> Result<Socket, u16> {
+        Socket::open(&format!("ws://{}{path}", self.address), headers).await
+    }
+
+    pub fn dial(&self, auth_token: Option<&str>) -> Dial {
+        // It installs the TLS provider, which every client needs.
+        http();
+        Dial::new(&self.address, auth_token.map(String::from)).unwrap()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The daemon's log:\n{}", *self.log.borrow());
+        }
+    }
+}
