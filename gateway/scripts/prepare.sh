@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Usage: prepare.sh run|test, from the checkout's root.
+# Checks the Rust version, and installs the system packages that are missing.
+set -euo pipefail
+
+apt_packages=(build-essential ca-certificates cmake espeak-ng libclang-dev pkg-config python3 python3-pip)
+brew_packages=(cmake espeak-ng pkgconf python3)
+if [[ $1 == test ]]; then
+    apt_packages+=(asterisk-core-sounds-en-wav flite pocketsphinx-testdata python3-venv sox)
+    brew_packages+=(sox)
+fi
+
+fail() {
+    echo "error: $1" >&2
+    exit 1
+}
+
+check_rust() {
+    local needed found
+    needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    command -v rustc >/dev/null || fail "Rust $needed or newer is needed; install it with rustup"
+    found=$(rustc --version | cut -d' ' -f2)
+    printf '%s\n' "$needed" "$found" | sort --version-sort --check=quiet ||
+        fail "Rust $needed or newer is needed, and this is $found; run 'rustup update'"
+}
+
+install_by_apt() {
+    local missing=() as_root=()
+    for package in "${apt_packages[@]}"; do
+        [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID)); then
+        command -v sudo >/dev/null || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+        echo "Using sudo to install missing packages with apt: ${missing[*]}"
+        as_root=(sudo)
+    else
+        echo "Installing missing packages with apt: ${missing[*]}"
+    fi
+    "${as_root[@]}" apt-get update
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${missing[@]}"
+}
+
+install_by_homebrew() {
+    echo "Set-up with Homebrew is untested, and some tests need recordings that only Debian packages."
+    for package in "${brew_packages[@]}"; do
+        brew list "$package" >/dev/null 2>&1 || brew install "$package"
+    done
+}
+
+check_rust
+if command -v dpkg-query >/dev/null && command -v apt-get >/dev/null; then
+    install_by_apt
+elif command -v brew >/dev/null; then
+    install_by_homebrew
+else
+    echo "There is neither apt nor Homebrew. Going on as if you had the likes of Debian's: ${apt_packages[*]}"
+fi

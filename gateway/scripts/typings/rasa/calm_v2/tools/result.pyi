@@ -1,0 +1,1 @@
+from maestro_runtime.api import ToolResult as ToolResult
