@@ -7,7 +7,7 @@ mod limits;
 mod open;
 mod refusal;
 mod rest;
-mod secret;
+pub mod secret;
 mod server_url;
 mod text;
 mod tickets;

@@ -23,6 +23,7 @@ pub struct Channels {
     paths: Vec<(&'static str, &'static str)>,
     notices: Vec<String>,
     is_proxied: bool,
+    engines: Option<Engines>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,7 +50,7 @@ impl Channels {
         let (sockets, stopping, hanging_up, router, paths, notices) = Default::default();
         let limiter = Limiter::new(&project.integrations.limits);
         let hub = Arc::new(Hub { agent, limiter, sockets, stopping, hanging_up });
-        let mut channels = Self { hub, router, paths, notices, is_proxied };
+        let mut channels = Self { hub, router, paths, notices, is_proxied, engines: None };
         if let Some(settings) = &settings.rest {
             let channel = channels.text_channel(rest::NAME, settings, Medium::Text, env)?;
             channels.add(rest::NAME, rest::PATH, rest::routes(channel));
@@ -68,6 +69,11 @@ impl Channels {
     /// Each request must carry its peer as `ConnectInfo<SocketAddr>`.
     pub fn router(&self) -> Router {
         self.router.clone()
+    }
+
+    /// Those of the voice channel, if it is on.
+    pub fn engines(&self) -> Option<&Engines> {
+        self.engines.as_ref()
     }
 
     /// Logs where each channel is, whom it serves, and with which engines.
@@ -128,6 +134,7 @@ impl Channels {
         };
         let server_url = settings.server_url.as_ref().map(|url| server_url(url, env)).transpose()?;
         let engines = Engines::load(&settings.voice, env)?;
+        self.engines = Some(engines.clone());
         let name = twilio::NAME;
         self.notices.push(format!("{name} uses {engines}"));
         self.notices.push(match &server_url {

@@ -52,7 +52,7 @@ pub async fn prepare(
     Ok((project, tools))
 }
 
-fn data_dir(project: &Project) -> PathBuf {
+pub fn data_dir(project: &Project) -> PathBuf {
     // systemd separates several state directories with colons.
     let of_systemd = || std::env::split_paths(&project.env.get("STATE_DIRECTORY")?).next();
     let chosen = project.env.get("MAESTRO_DATA_DIR").map(PathBuf::from).or_else(of_systemd);

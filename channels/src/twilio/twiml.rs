@@ -2,6 +2,7 @@
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use quick_xml::escape::escape;
 
 pub fn busy() -> Response {
     document(r#"<Reject reason="busy"/>"#)
@@ -18,8 +19,4 @@ pub fn connect(url: &str, token: &str) -> Response {
 fn document(verbs: &str) -> Response {
     let body = format!(r#"<?xml version="1.0" encoding="UTF-8"?><Response>{verbs}</Response>"#);
     ([(header::CONTENT_TYPE, "text/xml")], body).into_response()
-}
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

@@ -3,6 +3,7 @@
 use crate::startup::start_agent;
 use anyhow::Result;
 use maestro_core::event::{Event, Record};
+use maestro_core::orchestrator::Orchestrator;
 use maestro_core::{
     Agent, Awaited, BotMessage, Button, Conversation, ConversationId, MAX_MESSAGE_BYTES, Medium, Outcome,
     Reply, UserInput,
@@ -11,6 +12,7 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use std::io::{IsTerminal, Write, stdin, stdout};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,14 +36,17 @@ pub async fn run(Arguments { dir, new, integrations }: Arguments) -> Result<()> 
 
 async fn converse(agent: &Agent, afresh: bool) -> Result<()> {
     let id = ConversationId { channel: "chat".into(), sender: "terminal".into() };
-    let left_at = last_message_if_open(agent.session_log(&id).await?).filter(|_| !afresh);
-    let conversation = agent.conversation(id, Medium::StreamedText);
+    let log = agent.session_log(&id).await?;
+    let left_at = last_message_if_open(&log).filter(|_| !afresh);
+    let conversation = agent.conversation(id.clone(), Medium::StreamedText);
     let mut editor = stdin().is_terminal().then(DefaultEditor::new).transpose()?;
     let mut numbered = match left_at {
         Some(message) => {
             eprintln!("(Going on with the open conversation. /session_start begins a new one.)");
             writeln!(stdout(), "bot> {}", printable(&message.text))?;
-            show_buttons(message.buttons, &Awaited::Anything)?
+            let replayed =
+                Orchestrator::new(agent.project().clone(), Arc::default(), &id, Medium::StreamedText, &log);
+            show_buttons(message.buttons.clone(), &replayed.awaited())?
         }
         None => take_turn(&conversation, UserInput::SessionStart).await?,
     };
@@ -58,8 +63,8 @@ async fn converse(agent: &Agent, afresh: bool) -> Result<()> {
     Ok(())
 }
 
-fn last_message_if_open(log: Vec<Record>) -> Option<BotMessage> {
-    log.into_iter().rev().find_map(|record| match record.event {
+fn last_message_if_open(log: &[Record]) -> Option<&BotMessage> {
+    log.iter().rev().find_map(|record| match &record.event {
         Event::Bot { message, .. } => Some(Some(message)),
         Event::SessionEnded => Some(None),
         _ => None,

@@ -4,6 +4,8 @@ use super::Caller;
 use super::line::{Line, Socket};
 use crate::twilio::{PATH, signature};
 use crate::{secret, wire};
+use quick_xml::XmlVersion;
+use quick_xml::events::Event;
 use serde_json::{Map, Value, json};
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
@@ -122,14 +124,24 @@ impl Dial {
 
 /// The stream's URL and parameters.
 fn read_twiml(twiml: &str) -> Result<(String, Map<String, Value>), DialError> {
-    let document = roxmltree::Document::parse(twiml).map_err(|_| DialError::NoStream)?;
-    let verb = |name| document.descendants().find(|node| node.has_tag_name(name));
-    let stream =
-        verb("Stream").ok_or_else(|| verb("Reject").map_or(DialError::NoStream, |_| DialError::Busy))?;
-    let parameters = stream
-        .children()
-        .filter_map(|node| Some((node.attribute("name")?.into(), node.attribute("value")?.into())));
-    Ok((stream.attribute("url").ok_or(DialError::NoStream)?.into(), parameters.collect()))
+    let (mut reader, mut url, mut parameters) = (quick_xml::Reader::from_str(twiml), None, Map::new());
+    loop {
+        let tag = match reader.read_event().map_err(|_| DialError::NoStream)? {
+            Event::Start(tag) | Event::Empty(tag) => tag,
+            Event::Eof => return Ok((url.ok_or(DialError::NoStream)?, parameters)),
+            _ => continue,
+        };
+        let attribute = |name| {
+            let attribute = tag.try_get_attribute(name).ok()??;
+            Some(attribute.normalized_value(XmlVersion::Implicit1_0).ok()?.into_owned())
+        };
+        match tag.name().as_ref() {
+            "Reject" => return Err(DialError::Busy),
+            "Stream" => url = attribute("url"),
+            "Parameter" => parameters.extend(attribute("name").zip(attribute("value").map(Value::from))),
+            _ => {}
+        }
+    }
 }
 
 fn without_password(url: &Url) -> String {
