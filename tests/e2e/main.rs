@@ -5,6 +5,7 @@ mod bank;
 mod commands;
 mod failures;
 mod limits;
+mod project_tests;
 mod rest;
 mod stopping;
 mod twilio;

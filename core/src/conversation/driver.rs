@@ -151,17 +151,17 @@ impl Driver {
             let deadline = self.orchestrator.deadline().filter(|_| run.job.is_some());
             let input = tokio::select! {
                 biased;
-                change = changed(&mut control) => match (change, run.checkpoint.take()) {
-                    (None, Some((before, unsaved))) => {
+                change = changed(&mut control) => {
+                    if change.is_none() && let Some((before, unsaved)) = run.checkpoint {
                         self.orchestrator = before;
                         self.unsaved.truncate(unsaved);
                         return Ok(());
                     }
-                    (change, checkpoint) => {
-                        run.checkpoint = checkpoint.filter(|_| change.is_some_and(|control| !control.committed));
-                        change.filter(|control| control.interrupted).map(|_| Input::Interrupt)
+                    if run.checkpoint.take_if(|_| change.is_some_and(|control| control.committed)).is_some() {
+                        self.orchestrator.handle(Input::Commit, run.clock.now());
                     }
-                },
+                    change.filter(|control| control.interrupted).map(|_| Input::Interrupt)
+                }
                 progress = jobs::progress(&mut run.job) => match progress {
                     jobs::Progress::Input(input) => Some(input),
                     jobs::Progress::Context(request) => self.answer(request).await?,

@@ -66,13 +66,9 @@ pub fn start(conversation: &Conversation, job: Job) -> Running {
         }),
         Job::Search(query) => once(async move { Input::Found(search(&conversation, query).await) }),
         Job::Rephrase(request) => once(async move {
-            let parts = conversation.agent.parts();
-            let reply = parts.rephraser.as_ref().unwrap_or(&parts.models).whole_reply(request).await;
+            let text = rephrase(&conversation, request).await;
             Input::Rephrased(
-                reply
-                    .inspect_err(|error| tracing::warn!(%error, "a response goes out as written"))
-                    .ok()
-                    .map(|(text, ..)| text),
+                text.inspect_err(|reason| tracing::warn!(reason, "a response goes out as written")).ok(),
             )
         }),
         Job::Modify(payload) => once(async move { Input::Modified(modify(&conversation, payload).await) }),
@@ -133,6 +129,18 @@ fn blocked(result: Result<HookPayload, HookError>) -> Input {
 
 fn reason(failure: Result<HookPayload, HookError>) -> String {
     failure.map_or_else(|error| error.to_string(), |_| "a hook returned another point's payload".into())
+}
+
+/// The request holds values from memory, so a hook that redacts has to see it too.
+async fn rephrase(conversation: &Conversation, request: ModelRequest) -> Result<String, String> {
+    let parts = conversation.agent.parts();
+    match modify(conversation, HookPayload::ModelRequest { request, iteration: 0 }).await {
+        Ok(HookPayload::ModelRequest { request, .. }) => {
+            let reply = parts.rephraser.as_ref().unwrap_or(&parts.models).whole_reply(request).await;
+            reply.map(|(text, ..)| text).map_err(|error| error.0)
+        }
+        failure => Err(reason(failure)),
+    }
 }
 
 async fn search(conversation: &Conversation, query: String) -> Result<Vec<Passage>, String> {

@@ -162,6 +162,12 @@ impl Orchestrator {
         self.start(Job::RunTool(invocation), wait);
     }
 
+    pub(super) fn postpone_tool_deadlines(&mut self, by: Time) {
+        if let Some(Wait::Tool { deadline, holding_line_at }) = &mut self.wait {
+            holding_line_at.iter_mut().chain([deadline]).for_each(|at| *at = at.saturating_add(by));
+        }
+    }
+
     pub(super) fn tool_done(&mut self, outcome: ToolOutcome) {
         let Some(running) = &self.state.running else { return };
         let is_error = !matches!(outcome, ToolOutcome::Succeeded(_));
@@ -223,6 +229,7 @@ impl Orchestrator {
             (Origin::Step, _) => {
                 self.turn.unreported =
                     !wording.is_some_and(|response| self.respond(response, Purpose::Outcome));
+                self.turn.failed = !matches!(outcome, ToolOutcome::Succeeded(_));
                 self.pass_step();
             }
             // The model is not asked, so it can neither guess the outcome nor run the tool again.

@@ -53,6 +53,8 @@ pub type Time = i64;
 pub enum Input {
     /// Only while no turn is running.
     Turn(Turn),
+    /// A proposed turn is now real, so a tool that waited for that starts now.
+    Commit,
     Interrupt,
     Cut {
         message: MessageId,
@@ -158,9 +160,10 @@ impl Orchestrator {
     }
 
     pub fn handle(&mut self, input: Input, now: Time) {
-        self.now = now;
+        let waited = now - std::mem::replace(&mut self.now, now);
         match input {
             Input::Turn(turn) => self.begin(turn),
+            Input::Commit => self.postpone_tool_deadlines(waited),
             Input::Interrupt => self.interrupt(),
             Input::Cut { message, heard } => self.record(Event::Cut { message, heard }),
             Input::Timeout => self.time_out(),

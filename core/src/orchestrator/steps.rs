@@ -56,10 +56,15 @@ impl Orchestrator {
     /// Completes the top skill, unless the model first has to tell the user a result. Returns whether it did.
     pub(super) fn finish_skill(&mut self) -> bool {
         let is_last = self.top().is_some_and(|frame| frame.role == Role::Task && frame.resolves.is_none());
-        if is_last && self.is_generative() && std::mem::take(&mut self.turn.unreported) {
-            self.turn.finishing = true;
-            self.turn.owe(Owed::Anywhere);
-            return false;
+        if is_last && std::mem::take(&mut self.turn.unreported) {
+            if self.is_generative() {
+                self.turn.finishing = true;
+                self.turn.owe(Owed::Anywhere);
+                return false;
+            }
+            if self.turn.failed {
+                self.respond("utter_tool_error", Purpose::Outcome);
+            }
         }
         self.end_skill(false);
         true

@@ -24,6 +24,8 @@ pub struct TurnState {
     pub owed: Owed,
     /// A tool's result has not been put into words.
     pub unreported: bool,
+    /// That result is a failure.
+    pub failed: bool,
     /// The skill is done but for one pass in which the model reports that result.
     pub finishing: bool,
     /// It is the user's turn to speak.

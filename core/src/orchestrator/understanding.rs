@@ -13,7 +13,7 @@ use maestro_config::{EntryType, MemoryKey, PROJECT_NAMESPACE, StepKind, framewor
 use serde_json::{Value, json};
 
 impl Orchestrator {
-    pub(super) fn awaited(&self) -> Awaited {
+    pub fn awaited(&self) -> Awaited {
         if self.suggestion().is_some() {
             return Awaited::YesOrNo;
         }

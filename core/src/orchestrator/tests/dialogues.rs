@@ -291,3 +291,17 @@ fn hooks_change_calls_before_they_are_confirmed_and_fail_shut() {
         assert_eq!(said, ["Sorry, something went wrong on my side. Please try again."]);
     }
 }
+
+#[test]
+fn without_a_model_to_report_it_a_last_steps_error_gets_an_apology() {
+    let mut project = shop();
+    project.integrations.llm[0].provider = maestro_config::Provider::Builtin;
+    let mut chat = Harness::with(Arc::new(project), Arc::new(catalog()), Medium::Text);
+    chat.user("/refund", []);
+    chat.user("1234", []);
+    chat.sabotage = Some(("file_survey", ToolOutcome::Failed(json!({"ok": false}))));
+    assert_eq!(
+        chat.user("satisfied", [])[1..],
+        ["Sorry, something went wrong and I couldn't do that.", ANYTHING_ELSE]
+    );
+}

@@ -136,7 +136,8 @@ impl Harness {
         match &input {
             Input::Turn(turn) => self.trace.push(Happening::Turn(turn.input.clone())),
             Input::Interrupt => self.trace.push(Happening::Interrupt),
-            Input::Cut { .. } | Input::Timeout | Input::ModelText(_) | Input::ToolSaid(_) => {}
+            Input::Cut { .. } | Input::Commit | Input::Timeout | Input::ModelText(_) | Input::ToolSaid(_) => {
+            }
             _ => self.job = None,
         }
         self.orchestrator.handle(input, self.now);

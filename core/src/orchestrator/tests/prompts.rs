@@ -1,4 +1,4 @@
-//! The assembled requests. The docs show these snapshots.
+//! The assembled requests. Their snapshots are kept in the docs.
 
 use super::harness::*;
 use crate::Medium;
@@ -25,17 +25,24 @@ fn shown(request: &ModelRequest) -> String {
     )
 }
 
-/// The time is shown in the machine's zone.
-fn without_time(request: String) -> String {
+#[track_caller]
+fn assert_documented(request: &ModelRequest) {
+    // The time is shown in the machine's zone.
+    let request = shown(request);
     let (before, after) = request.split_once("# Now\n").unwrap();
-    format!("{before}# Now\n(the date and time)\n{}", after.split_once('\n').unwrap().1)
+    let snapshot =
+        format!("```text\n{before}# Now\n(the date and time)\n{}```", after.split_once('\n').unwrap().1);
+    assert!(
+        include_str!("../../../../docs/prompts.md").contains(&snapshot),
+        "docs/prompts.md lacks:\n{snapshot}"
+    );
 }
 
 #[test]
 fn routing_on_a_call() {
     let mut call_in = Harness::new(Medium::Voice);
     call_in.user("Hello", [text("Hello.")]);
-    insta::assert_snapshot!(without_time(shown(call_in.last_request())));
+    assert_documented(call_in.last_request());
 }
 
 #[test]
@@ -43,7 +50,7 @@ fn a_skill_with_a_pending_confirmation() {
     let mut chat = Harness::new(Medium::Text);
     chat.reach_payment_question();
     chat.user("Is there a fee?", [text("No.")]);
-    insta::assert_snapshot!(without_time(shown(chat.last_request())));
+    assert_documented(chat.last_request());
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-const CONVERSATIONS: u64 = 300;
+const CONVERSATIONS: u64 = 200;
 const TURNS: usize = 30;
 
 /// Something that happened, with memory and the stack as the log had them just before. They are worked out

@@ -124,3 +124,14 @@ fn a_transcript_is_never_a_command() {
     let mut call_in = phone();
     assert_eq!(call_in.turn(UserInput::Speech("/order".into()), [text("Pardon?")]), ["Pardon?"]);
 }
+
+#[test]
+fn the_wait_for_a_commit_does_not_count_against_a_tool() {
+    let mut call_in = phone();
+    call_in.reach_order_question();
+    call_in.input(Input::Turn(UserInput::Speech("yes".into()).into()));
+    let deadline = call_in.orchestrator.deadline().unwrap();
+    call_in.now += 900;
+    call_in.input(Input::Commit);
+    assert_eq!(call_in.orchestrator.deadline(), Some(deadline + 900));
+}
