@@ -1,15 +1,18 @@
 //! A stand-in for an OpenAI-compatible model, which follows a script and keeps its requests.
 
 use crate::in_time;
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, routing::post};
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
-use tokio::net::TcpListener;
+use std::time::Duration;
 use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 
 #[derive(Debug, Clone)]
 pub enum Answer {
@@ -39,18 +42,24 @@ pub struct Model {
     script: Arc<Mutex<VecDeque<Answer>>>,
     requests: watch::Sender<Vec<Value>>,
     is_held: watch::Sender<bool>,
+    first_token: Duration,
+    next_token: Duration,
 }
 
 impl Model {
     pub const UNSCRIPTED: &str = "Go on, I am listening.";
 
     pub async fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let api_base = format!("http://{}/v1", listener.local_addr().unwrap());
+        Self::with_delays(Duration::ZERO, Duration::ZERO).await
+    }
+
+    pub async fn with_delays(first_token: Duration, next_token: Duration) -> Self {
+        let (listener, address) = crate::listen().await;
+        let api_base = format!("http://{address}/v1");
         let (script, requests, is_held) = Default::default();
-        let model = Self { api_base, script, requests, is_held };
+        let model = Self { api_base, script, requests, is_held, first_token, next_token };
         let router = Router::new().route("/v1/chat/completions", post(complete)).with_state(model.clone());
-        tokio::spawn(axum::serve(listener, router).into_future());
+        crate::serve(listener, router);
         model
     }
 
@@ -109,7 +118,19 @@ async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Res
     };
     let choices = deltas.into_iter().map(|delta| json!({"index": 0, "delta": delta}));
     let choices = choices.chain([json!({"index": 0, "delta": {}, "finish_reason": reason})]);
-    let events: String =
-        choices.map(|choice| format!("data: {}\n\n", json!({"choices": [choice]}))).collect();
-    ([(header::CONTENT_TYPE, "text/event-stream")], events + "data: [DONE]\n\n").into_response()
+    let events = choices.map(|choice| format!("data: {}\n\n", json!({"choices": [choice]})));
+    model.stream(events.chain(["data: [DONE]\n\n".into()]).collect())
+}
+
+impl Model {
+    fn stream(&self, events: Vec<String>) -> Response {
+        let (first, gap) = (Instant::now() + self.first_token, self.next_token);
+        let events = stream::iter(events.into_iter().zip(0..)).then(move |(event, index)| async move {
+            if first + gap * index > Instant::now() {
+                sleep_until(first + gap * index).await;
+            }
+            Ok::<_, std::convert::Infallible>(event)
+        });
+        ([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(events)).into_response()
+    }
 }
