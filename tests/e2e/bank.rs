@@ -1,8 +1,9 @@
 //! The example, on the real local models, blocks a card over every channel.
 
 use maestro_tests::{PATIENCE, Project, Voice, assert_contains, in_time, real_time, texts, transcribe};
-use maestro_voice::audio::Clip;
+use maestro_voice::audio::{Clip, Format};
 use serde_json::json;
+use std::path::Path;
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
@@ -17,27 +18,63 @@ fn text_only_bank() -> Project {
     bank().with("integrations.yml", "llm: {provider: builtin}\nchannels: {rest: {}, websocket: {}}\n")
 }
 
+fn stored(project: &Project) -> String {
+    project.query("maestro.db", "SELECT record FROM events").join("\n")
+}
+
 #[track_caller]
 fn assert_blocked_once(project: &Project) {
     assert_eq!(project.query("bank.sqlite", "SELECT what FROM orders"), ["block the debit card"]);
 }
 
+/// Piper is random, and slurs the odd take, so a take is kept only if one of `words` can be made out.
+async fn record_clearly(text: &str, words: &[&str], file: &Path) {
+    for _ in 0..5 {
+        Voice::Piper.record(text, file).await;
+        let by_phone =
+            Clip::decoded(Format::TELEPHONE, &Clip::read_wav(file).unwrap().encoded(Format::TELEPHONE));
+        let heard = transcribe(by_phone).await.replace(|character: char| !character.is_alphanumeric(), "");
+        if words.iter().any(|word| heard.contains(word)) {
+            return;
+        }
+    }
+    panic!("no take of `{text}` was intelligible");
+}
+
 async fn block_a_card_by_phone(voice: Voice) {
     let _alone = real_time().await;
     let project = bank();
-    let turns =
-        ["I want to block my debit card.", "My PIN is four, eight, two, one.", "Yes, please do that."];
-    let files = ["request.wav", "pin.wav", "yes.wav"];
-    for (text, file) in turns.into_iter().zip(files) {
-        voice.record(text, &project.path().join(file)).await;
+    let turns: [(_, _, &[_]); 3] = [
+        ("request.wav", "I want to block my debit card.", &["blockmydebitcard"]),
+        ("pin.wav", "My PIN is four, eight, two, one.", &["4821", "foureighttwoone"]),
+        // Down a telephone line, Whisper makes out no more of eSpeak's consent than its first word.
+        (
+            "yes.wav",
+            if matches!(voice, Voice::Espeak(_)) { "Yes." } else { "Yes, go ahead." },
+            &["yesgoahead"],
+        ),
+    ];
+    for (file, text, words) in turns {
+        match voice {
+            Voice::Piper => record_clearly(text, words, &project.path().join(file)).await,
+            _ => voice.record(text, &project.path().join(file)).await,
+        }
     }
     let daemon = project.run().await;
-    let arguments = [&["call", &daemon.address, "--out", "heard.wav", "--wav"], &files[..]].concat();
-    let printed = project.maestro(&arguments, "").await.succeeded();
-    assert_contains(printed.split("you> yes.wav").nth(1).unwrap(), "blocked");
+    let arguments =
+        [&["call", &daemon.address, "--out", "heard.wav", "--wav"], &turns.map(|turn| turn.0)[..]];
+    let printed = project.maestro(&arguments.concat(), "").await.succeeded();
+    let saved = transcribe(Clip::read_wav(&project.path().join("heard.wav")).unwrap()).await;
+    // Only the last answer has any of these, and Whisper may miss one.
+    let tells_of_the_block =
+        |text: &str| ["now blocked", "ending in", "7305"].iter().any(|part| text.contains(part));
+    let answer = printed.split("you> yes.wav").nth(1).unwrap();
+    assert!(
+        tells_of_the_block(answer) && tells_of_the_block(&saved),
+        "{printed}{saved}\n{}",
+        stored(&project)
+    );
     assert_blocked_once(&project);
-    let heard = transcribe(Clip::read_wav(&project.path().join("heard.wav")).unwrap()).await;
-    assert_contains(&heard, "is now blocked");
 }
 
 #[tokio::test]
@@ -58,7 +95,7 @@ async fn by_phone_in_espeaks_voice() {
 #[tokio::test]
 async fn a_caller_talks_over_the_greeting_and_keys_the_pin() {
     let _alone = real_time().await;
-    let greeting = "Welcome to Harbor Bank, where our opening hours have changed. ".repeat(8);
+    let greeting = format!("Welcome. {}", "Please note that our opening hours have changed. ".repeat(8));
     let project =
         bank().with("responses.yml", &format!("responses:\n  utter_greet:\n    - text: {greeting}\n"));
     let request = project.path().join("request.wav");
@@ -66,18 +103,20 @@ async fn a_caller_talks_over_the_greeting_and_keys_the_pin() {
     let daemon = project.run().await;
     let mut caller = daemon.dial(None).call("+15555550100").await.unwrap();
     caller.wait_for_speech(PATIENCE).await.unwrap();
+    // A greeting of which nothing was heard would be said again.
+    caller.say(&Clip { rate: 8000, samples: vec![0; 3 * 8000] }).await.unwrap();
     caller.say(&Clip::read_wav(&request).unwrap()).await.unwrap();
-
-    let (mut heard, mut was_cut, mut has_keyed) = (String::new(), false, false);
-    while !heard.contains("savings") {
-        let speech = caller.listen(PATIENCE, Duration::from_secs(1)).await.expect(&heard);
-        was_cut |= speech.was_cut;
-        heard += &transcribe(speech.audio).await;
-        if heard.contains("tell me") && !std::mem::replace(&mut has_keyed, true) {
-            caller.press("4821").await.unwrap();
-        }
+    assert!(caller.listen(PATIENCE, Duration::from_secs(1)).await.unwrap().was_cut);
+    while !stored(&project).contains("utter_ask_pin") {
+        caller.listen(PATIENCE, Duration::from_secs(1)).await.unwrap();
     }
-    assert!(was_cut && has_keyed && heard.matches("hours").count() < 4, "{heard}");
+    caller.press("4821").await.unwrap();
+    while !stored(&project).contains("$8,300") {
+        caller.listen(PATIENCE, Duration::ZERO).await.unwrap();
+    }
+    let cuts = project
+        .query("maestro.db", "SELECT record ->> 'heard' || '' FROM events WHERE record ->> 'event' = 'cut'");
+    assert!((1..greeting.len() / 2).contains(&cuts[0].parse().unwrap()), "{}", stored(&project));
 }
 
 #[tokio::test]

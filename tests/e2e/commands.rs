@@ -1,6 +1,6 @@
 //! The command line, from a new project to a wrong one.
 
-use maestro_tests::{Model, Project, assert_contains, texts};
+use maestro_tests::{Answer, Model, Project, assert_contains, texts};
 use serde_json::Value;
 
 const BAD_CONFIGURATION: i32 = 78;
@@ -100,10 +100,15 @@ async fn a_port_in_use_is_named() {
 }
 
 #[tokio::test]
-async fn chat_shows_a_streamed_reply_once() {
-    let project = Project::small(&Model::start().await.integrations("channels: {}"));
+async fn chat_shows_a_streamed_reply_once_and_without_control_characters() {
+    let model = Model::start().await;
+    model.will([Answer::text("Hello there. This comes \u{1b}a word at a time.")]);
+    let project = Project::small(&model.integrations("channels: {}"));
     let printed = project.maestro(&["chat"], "hello\n").await.succeeded();
-    assert_eq!(printed.lines().skip(1).collect::<Vec<_>>(), [format!("bot> {}", Model::UNSCRIPTED)]);
+    assert_eq!(
+        printed.lines().skip(1).collect::<Vec<_>>(),
+        ["bot> Hello there. This comes a word at a time."]
+    );
 }
 
 #[tokio::test]

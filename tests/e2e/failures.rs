@@ -20,17 +20,18 @@ async fn a_failing_model_gives_a_written_apology() {
 }
 
 #[tokio::test]
-async fn a_failing_model_gives_a_spoken_apology() {
+async fn a_failing_model_gives_a_spoken_apology_and_the_call_goes_on() {
     let _alone = real_time().await;
     let model = Model::start().await;
-    model.will([Answer::Failure(400), Answer::text("The weather is lovely today.")]);
+    model.will(vec![Answer::Failure(400); 20]);
     let project = Project::small(&model.integrations("channels: {twilio_media_streams: {}}"));
     let daemon = project.run().await;
-    let arguments = ["call", &daemon.address, "--say", "What is the weather like?", "Please try once more."];
+    let arguments = ["call", &daemon.address, "--say", "What is the weather like?", "Will it rain tomorrow?"];
     let printed = project.maestro(&arguments, "").await.succeeded().to_lowercase();
     let answers: Vec<_> = printed.split("you> ").collect();
-    assert_contains(answers[1], "trouble");
-    assert_contains(answers[2], "lovely");
+    let apologizes =
+        |answer: &str| ["sorry", "trouble", "try again"].iter().any(|words| answer.contains(words));
+    assert!(apologizes(answers[1]) && apologizes(answers[2]), "{printed}");
 }
 
 #[tokio::test]

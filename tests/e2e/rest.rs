@@ -1,7 +1,9 @@
 //! The `rest` channel's wire.
 
-use maestro_tests::{Model, Project, assert_contains, http};
+use maestro_tests::{Model, Project, assert_contains, http, in_time};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 #[tokio::test]
 async fn a_message_is_read_whatever_its_content_type() {
@@ -42,6 +44,23 @@ async fn a_bad_request_is_told_why_and_starts_no_turn() {
     }
     assert!(model.requests().is_empty());
     assert_eq!(daemon.say("ann", "hi").await, Model::UNSCRIPTED);
+}
+
+#[tokio::test]
+async fn a_request_that_is_never_finished_is_dropped() {
+    let project = Project::small(&Model::start().await.integrations("channels: {rest: {}}"));
+    let daemon = project.run().await;
+    let answer_to = async |unfinished: &str| {
+        let mut connection = TcpStream::connect(&daemon.address).await.unwrap();
+        let request = format!("POST /webhooks/rest/webhook HTTP/1.1\r\nHost: localhost\r\n{unfinished}");
+        connection.write_all(request.as_bytes()).await.unwrap();
+        let mut answer = String::new();
+        in_time("the connection to close", connection.read_to_string(&mut answer)).await.unwrap();
+        answer
+    };
+    let (to_headers, to_body) = tokio::join!(answer_to("Content-"), answer_to("Content-Length: 9\r\n\r\n{"));
+    assert_eq!(to_headers, "");
+    assert_contains(&to_body, "408 Request Timeout");
 }
 
 #[tokio::test]

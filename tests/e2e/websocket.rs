@@ -13,18 +13,17 @@ async fn serve() -> (Model, Project, Daemon) {
 
 #[tokio::test]
 async fn text_is_streamed_then_given_whole_then_acknowledged() {
-    let (_model, _project, daemon) = serve().await;
+    const REPLY: &str = "Hello there. This comes a word at a time.";
+    let (model, _project, daemon) = serve().await;
+    model.will([REPLY; 3].map(Answer::text));
     for path in ["/webhooks/websocket/websocket", "/webhooks/websocket/", "/webhooks/websocket"] {
         let frames = daemon.socket_at(path, &[]).await.unwrap().say("hello").await;
         let [session, deltas @ .., message, done] = &frames[..] else { panic!("{frames:?}") };
         assert_eq!((&session["type"], session["token"].as_str().unwrap().len()), (&json!("session"), 32));
         assert!(deltas.iter().all(|delta| delta["type"] == "delta" && delta["id"] == message["id"]));
         let streamed: String = deltas.iter().map(|delta| delta["text"].as_str().unwrap()).collect();
-        assert!(!streamed.is_empty() && Model::UNSCRIPTED.starts_with(&streamed), "{frames:?}");
-        assert_eq!(
-            (&message["text"], done),
-            (&json!(Model::UNSCRIPTED), &json!({"type": "done", "ended": false}))
-        );
+        assert!(!streamed.is_empty() && REPLY.starts_with(&streamed), "{frames:?}");
+        assert_eq!((&message["text"], done), (&json!(REPLY), &json!({"type": "done", "ended": false})));
     }
 }
 

@@ -59,7 +59,7 @@ impl Connection {
 
     /// Returns `Ok` once the daemon is stopping and every turn has been answered.
     async fn converse(&mut self) -> Result<(), Ending> {
-        let stopping = self.chat.channel.hub.stopping.clone();
+        let stopping = self.chat.channel.hub.stopping.child_token();
         let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
