@@ -1,0 +1,3 @@
+responses:
+  utter_greet:
+    - text: Welcome to Tern Air. How can I help?
