@@ -1,6 +1,6 @@
 //! Responses: wording that is sent as written.
 
-use crate::{Condition, MemoryKey};
+use crate::{Condition, Location, MemoryKey};
 
 #[derive(Debug, Clone)]
 pub struct Response {
@@ -8,6 +8,7 @@ pub struct Response {
     pub variants: Vec<Variant>,
     /// Shipped with the product and not replaced by the project.
     pub built_in: bool,
+    pub at: Location,
 }
 
 #[derive(Debug, Clone)]

@@ -20,7 +20,6 @@ pub struct Responses {
 struct Definition {
     response: Response,
     written: Value,
-    at: Location,
 }
 
 impl Responses {
@@ -40,13 +39,13 @@ impl Responses {
             }
         }
         for field in section.entries() {
-            let response = Response { variants: read_variants(field, scope), built_in };
+            let response = Response { variants: read_variants(field, scope), built_in, at: field.key_at() };
             let written = field.json();
             if let Some(earlier) = self.by_name.get(field.name)
                 && !earlier.response.built_in
                 && earlier.written != written
             {
-                let Location { file, line, .. } = &earlier.at;
+                let Location { file, line, .. } = &earlier.response.at;
                 let message =
                     format!("{} replaces a different one at {}:{line}", field.label(), file.display());
                 field.warn(
@@ -55,7 +54,7 @@ impl Responses {
                     "rename one: all skills share one set of response names",
                 );
             }
-            self.by_name.insert(field.name.into(), Definition { response, written, at: field.key_at() });
+            self.by_name.insert(field.name.into(), Definition { response, written });
         }
     }
 
@@ -88,7 +87,7 @@ impl Responses {
             return;
         };
         // The user can open only the files of the project.
-        let at = if at.file.starts_with(super::built_in::FOLDER) { &definition.at } else { at };
+        let at = if at.file.starts_with(super::built_in::FOLDER) { &definition.response.at } else { at };
         for variant in &definition.response.variants {
             let mut keys = variant.condition.as_ref().map(Condition::keys).unwrap_or_default();
             let buttons = variant.buttons.iter().flat_map(|button| match button {
@@ -109,7 +108,12 @@ impl Responses {
                                  so it is sent as written"
                             );
                             let fix = "declare the entry, or write `{session.<skill>.<entry>}`";
-                            report.warning("response.unknown_placeholder", &definition.at, message, fix);
+                            report.warning(
+                                "response.unknown_placeholder",
+                                &definition.response.at,
+                                message,
+                                fix,
+                            );
                         }
                     },
                 }

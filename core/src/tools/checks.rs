@@ -255,7 +255,7 @@ impl Checker<'_> {
                 {
                     self.diagnostics.error(
                         "tools.unresolved_tool",
-                        &Location::start_of("responses.yml"),
+                        &definition.at,
                         format!("`{response}` takes its buttons from `{name}`, but no skill has such a tool"),
                         suggest(name, known())
                             .unwrap_or_else(|| "Define the tool in a skill, or import it.".into()),

@@ -86,7 +86,7 @@ steps:
         "unknown_argument skills/shop/skill.md:13..Did you mean `amount`?",
         "missing_argument skills/shop/skill.md:13..`amount`",
         "reserved_name skills/shop/tools.py:4",
-        "unresolved_tool responses.yml..utter_pick..Did you mean `pay`?",
+        "unresolved_tool responses.yml:2..utter_pick..Did you mean `pay`?",
     ];
     assert_findings(&found, &expected);
 }
