@@ -252,9 +252,16 @@ impl Orchestrator {
         if !wording.is_some_and(|response| self.respond(response, Purpose::Outcome)) {
             self.turn.unreported = true;
             self.turn.owe(Owed::Here);
-        } else if self.is_complete() || !self.has_news() && !self.instructions_go_on_after(tool) {
+        } else if self.is_complete()
+            || !self.has_news() && !self.instructions_go_on_after(tool) && !self.is_awaited()
+        {
             self.settle();
         }
+    }
+
+    /// Whether another skill goes on only once the model has completed this one.
+    fn is_awaited(&self) -> bool {
+        self.state.stack.frames().len() > 1 || self.top().is_some_and(|frame| frame.resolves.is_some())
     }
 }
 
