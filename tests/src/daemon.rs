@@ -32,7 +32,11 @@ pub fn http() -> &'static Client {
 impl Project {
     /// Serves the project on a free port, and returns once it is ready.
     pub async fn run(&self) -> Daemon {
-        let mut process = self.spawn(&["run", "--port", "0"]);
+        self.run_with(&[]).await
+    }
+
+    pub async fn run_with(&self, arguments: &[&str]) -> Daemon {
+        let mut process = self.spawn(&[&["run", "--port", "0"], arguments].concat());
         let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
         let (writer, log) = watch::channel(String::new());
         tokio::spawn(async move {
