@@ -27,7 +27,7 @@ const YES: &[&str] = &[
     "of course",
     "go ahead",
     "do it",
-    "please do",
+    "please do", "do that", "do so",
     "that's right",
     "that is right",
     "that's correct",
@@ -241,7 +241,7 @@ mod tests {
 
     #[test]
     fn yes_and_no_are_read_only_when_bare() {
-        for yes in ["Yes.", "yeah, go ahead", "Yes please!", "OK, do it", "no problem", "Yes, I do."] {
+        for yes in ["Yes.", "yeah, go ahead", "Yes please!", "OK, do it", "Yes, please do that.", "no problem", "Yes, I do."] {
             assert_eq!(bare_yes_or_no(yes), Some(true), "{yes}");
         }
         for no in

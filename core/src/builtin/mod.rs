@@ -236,7 +236,7 @@ fn by_value(situation: &Situation, said: &[String]) -> Option<Decision> {
     let question = words(situation.confirming.as_deref()?);
     let mut question = question.iter();
     let is_echo = rest.iter().all(|word| {
-        ["it", "that", "my", "the", "now", "please"].contains(&word.as_str())
+        ["it", "that", "this", "so", "do", "my", "the", "now", "please", "thanks"].contains(&word.as_str())
             || question.any(|asked| asked == word)
     });
     (opening == Some(true) && is_echo).then(|| yes_or_no(situation, true))?

@@ -150,6 +150,8 @@ impl State {
         self.history.cut(id, heard);
         match &said.purpose {
             Purpose::Notice => self.stack.rearm(said.message.response.as_deref()),
+            // A caller who has already started needs no greeting.
+            _ if said.message.response.as_deref() == Some("utter_greet") => {}
             Purpose::Statement | Purpose::Outcome if heard == 0 => self.unheard.push(said),
             Purpose::Question
                 if self.stack.question_mut().is_some_and(|question| question.message == Some(id)) =>
