@@ -18,10 +18,10 @@ static NOVA: asr::Dialect = asr::Dialect {
     decode: decode_nova,
 };
 
-/// Flux judges the end of a turn itself, and is forced only when ours would otherwise come late.
+/// Flux judges the end of a turn itself, and is forced only after a second of silence.
 static FLUX: asr::Dialect = asr::Dialect {
     finalize: r#"{"type":"ForceEndTurn"}"#,
-    finalize_after: Duration::from_millis(400),
+    finalize_after: Duration::from_secs(1),
     slack: Duration::from_millis(200),
     decode: decode_flux,
 };

@@ -17,6 +17,8 @@ use tokio::time::{Instant, Sleep, sleep};
 /// A carrier that sends nothing for this long is taken to mean silence. Detectors and providers keep time by
 /// audio, so otherwise a turn would stay open and a connection would go idle.
 const GAP: Duration = Duration::from_millis(400);
+/// Audio that runs further ahead of the clock is dropped, since each second of it costs work and money.
+const LONGEST_BURST: Duration = Duration::from_secs(30);
 
 /// After each call of any other method, take every action from [`Line::next_action`].
 pub struct Line {
@@ -31,6 +33,8 @@ pub struct Line {
     timer: Pin<Box<Sleep>>,
     gap: Alarm,
     has_heard: bool,
+    /// When the audio so far would have ended, had none of it come early.
+    heard_until: Instant,
 }
 
 impl Line {
@@ -48,6 +52,7 @@ impl Line {
             timer: Box::pin(sleep(GAP)),
             gap: Alarm::default(),
             has_heard: false,
+            heard_until: Instant::now(),
         };
         line.gap.set(GAP);
         line.handle(Event::Time);
@@ -56,9 +61,17 @@ impl Line {
 
     /// Takes the caller's audio, in pieces of any number of samples.
     pub fn hear(&mut self, audio: &[u8]) {
-        self.has_heard = true;
-        self.detector.hear(audio);
-        self.recognizer.hear(audio, self.detector.is_quiet());
+        let now = Instant::now();
+        let heard_until = self.heard_until.max(now) + self.format.duration_of(audio.len());
+        if heard_until <= now + LONGEST_BURST {
+            (self.heard_until, self.has_heard) = (heard_until, true);
+            self.analyze(audio);
+        }
+    }
+
+    fn analyze(&mut self, audio: &[u8]) {
+        let audio = self.detector.hear(audio);
+        self.recognizer.hear(&audio, self.detector.is_quiet());
     }
 
     pub fn handle(&mut self, event: Event) {
@@ -72,8 +85,11 @@ impl Line {
         while let Some(command) = self.turns.poll_command() {
             match command {
                 Command::Act(action) => {
-                    if action == Action::Abandon {
-                        counters.abandoned_proposals.fetch_add(1, Relaxed);
+                    match &action {
+                        Action::Play(audio) => self.detector.play(audio),
+                        Action::Clear => self.detector.clear_playback(),
+                        Action::Abandon => _ = counters.abandoned_proposals.fetch_add(1, Relaxed),
+                        _ => {}
                     }
                     self.actions.push_back(action);
                 }
@@ -112,7 +128,7 @@ impl Line {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
         while self.gap.rings(cx) {
             if !self.has_heard {
-                self.hear(&vec![self.format.silence(); self.format.bytes_in(GAP)]);
+                self.analyze(&vec![self.format.silence(); self.format.bytes_in(GAP)]);
             }
             self.has_heard = false;
             self.gap.set(GAP);
@@ -201,6 +217,14 @@ mod tests {
             let heard = whisper().transcribe(Clip::decoded(format, &played), "").await.unwrap();
             assert!(heard.contains("12") && heard.contains("40") && heard.contains("calling"), "{heard}");
         }
+    }
+
+    #[tokio::test]
+    async fn audio_far_ahead_of_the_clock_is_dropped() {
+        let mut line = open(Format::TELEPHONE, Duration::from_secs(2));
+        line.handle(Event::Done(None));
+        line.hear(&joined([noise(30.0, 30_000), prompt("auth-thankyou")]).encoded(line.format));
+        assert_eq!(next(&mut line).await, Action::Submit(Input::Silence));
     }
 
     #[tokio::test]

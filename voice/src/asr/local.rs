@@ -70,7 +70,7 @@ impl Recognizer for Local {
         self.patience.clear();
         self.has_speech = cue != Cue::NextTurn;
         match cue {
-            Cue::Finalize => self.patience.set(PATIENCE),
+            Cue::Finalize(quiet) => self.patience.set((PAUSE + PATIENCE).saturating_sub(quiet)),
             Cue::NextTurn => {
                 self.earlier.clear();
                 // The last word ended before this, and the next may have begun.

@@ -6,7 +6,6 @@
 use super::{Recognizer, join};
 use crate::alarm::Alarm;
 use crate::audio::Format;
-use crate::detect::PAUSE;
 use crate::link::{Failure, Link, LinkEvent, Target};
 use crate::turns::{Cue, Event};
 use std::task::{Context, Poll};
@@ -18,6 +17,8 @@ const BATCH: Duration = Duration::from_millis(100);
 const LONGEST_REPLAY: Duration = Duration::from_secs(30);
 /// A recognizer that reports no words may still find some this far back.
 const HINDSIGHT: Duration = Duration::from_secs(2);
+/// A sound in which no word was found this long after its end has none.
+const WORDLESS_AFTER: Duration = Duration::from_millis(400);
 /// Longer than the second between a provider's interim results.
 const ANSWER_DEADLINE: Duration = Duration::from_millis(1500);
 /// The wait before each new attempt, in milliseconds.
@@ -26,7 +27,7 @@ const BACKOFF: [u64; 3] = [20, 250, 1000];
 pub struct Dialect {
     /// Asks for the words so far.
     pub finalize: &'static str,
-    /// How long the provider is left to find a pause by itself.
+    /// The silence in which the provider is left to find the pause by itself.
     pub finalize_after: Duration,
     /// By how much the provider may place the end of speech before we do.
     pub slack: Duration,
@@ -194,7 +195,10 @@ impl Streaming {
             Some(ask) => {
                 ask.provider_is_alive = true;
                 // Counting alone would not do, because a provider with nothing to say may not answer.
-                self.decided >= ask.speech_end || is_forced && ask.is_sent && self.unanswered == 0
+                let is_answered = is_forced && ask.is_sent && self.unanswered == 0;
+                let is_wordless = report.text.is_empty()
+                    && until >= ask.speech_end + self.format.bytes_in(self.dialect.slack + WORDLESS_AFTER);
+                self.decided >= ask.speech_end || is_answered || is_wordless
             }
             None => matches!(report.certainty, Certainty::Likely | Certainty::Ended) && !self.is_settled,
         };
@@ -249,7 +253,9 @@ impl Streaming {
 impl Recognizer for Streaming {
     fn hear(&mut self, audio: &[u8], _is_quiet: bool) {
         self.open_audio.extend_from_slice(audio);
-        if self.heard() - self.sent >= self.format.bytes_in(BATCH) {
+        // A provider that is left to find the pause needs every frame of it at once.
+        let is_urgent = self.ask.as_ref().is_some_and(|ask| !ask.is_sent);
+        if is_urgent || self.heard() - self.sent >= self.format.bytes_in(BATCH) {
             if self.link.is_open() {
                 self.send_audio();
             }
@@ -266,16 +272,16 @@ impl Recognizer for Streaming {
         self.withdraw_ask();
         (self.is_settled, self.ready) = (false, None);
         match cue {
-            Cue::Finalize => {
+            Cue::Finalize(quiet) => {
                 let speech_end =
-                    self.heard().saturating_sub(self.format.bytes_in(PAUSE + self.dialect.slack));
+                    self.heard().saturating_sub(self.format.bytes_in(quiet + self.dialect.slack));
                 self.ask = Some(Ask { speech_end, is_sent: false, provider_is_alive: false });
                 if self.decided > speech_end {
                     self.settle();
-                } else if self.dialect.finalize_after.is_zero() {
+                } else if self.dialect.finalize_after <= quiet {
                     self.send_ask();
                 } else {
-                    self.alarm.set(self.dialect.finalize_after);
+                    self.alarm.set(self.dialect.finalize_after - quiet);
                 }
             }
             Cue::NextTurn => {

@@ -17,7 +17,7 @@ async fn start(name: &str) -> (Provider, Streaming) {
 fn say(asr: &mut Streaming, byte: u8) {
     asr.cue(Cue::Speech);
     (0..50).for_each(|_| asr.hear(&[byte; 160], false));
-    asr.cue(Cue::Finalize);
+    asr.cue(Cue::Finalize(crate::detect::PAUSE));
 }
 
 async fn accept_until(provider: &Provider, asr: &mut Streaming, request: &str) -> Connection {
@@ -112,4 +112,17 @@ async fn flux_is_forced_when_it_hesitates_and_its_eager_words_are_used_once() {
     flux.send(turn_info("EndOfTurn", "Two tickets, please.", 1.0)).await;
     assert_eq!(transcript(&mut asr).await, ("please".into(), false));
     assert_eq!(transcript(&mut asr).await, ("please.".into(), true));
+}
+
+#[tokio::test]
+async fn a_sound_in_which_flux_finds_no_words_is_settled_without_an_end_of_turn() {
+    let (provider, mut asr) = start("deepgram_flux").await;
+    say(&mut asr, 1);
+    asr.hear(&[0xff; 4000], true);
+    let mut flux = quietly(|cx| asr.poll(cx), provider.accept()).await;
+    quietly(|cx| asr.poll(cx), flux.expect("ForceEndTurn")).await;
+    for (text, until) in [("", 1.0), ("", 1.4), ("Later", 1.5)] {
+        flux.send(turn_info("Update", text, until)).await;
+    }
+    assert_eq!(transcript(&mut asr).await, (String::new(), true));
 }

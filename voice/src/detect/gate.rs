@@ -1,6 +1,6 @@
 //! The first stage, which sees every frame: is there any sound above the line's noise?
 
-use super::{FRAME, PAUSE};
+use super::PAUSE;
 use std::time::Duration;
 
 /// A click is shorter.
@@ -15,6 +15,8 @@ const BELOW_PEAK: f32 = 1000.0;
 /// Measured on recorded speech in white noise: each decibel that is lost hides this much of two words' edges.
 const MASKED_PER_DECIBEL: Duration = Duration::from_millis(18);
 const MOST_MASKED: Duration = Duration::from_millis(300);
+/// Speech has a dip in every half second, so what lasts through this many frames of echo is noise.
+const ECHO_FRAMES: u32 = 25;
 
 #[derive(Default)]
 pub struct Gate {
@@ -27,6 +29,15 @@ pub struct Gate {
     is_open: bool,
     /// Frames in a row that disagree with `is_open`.
     dissent: u32,
+    /// The number of frames lately taken for an echo, and the least power among them.
+    echoes: Option<(u32, f32)>,
+}
+
+/// Less the mean, since cheap microphones have an offset.
+pub fn power(frame: &[i16]) -> f32 {
+    let add = |(sum, squares), &sample: &i16| (sum + i64::from(sample), squares + i64::from(sample).pow(2));
+    let (sum, squares): (i64, i64) = frame.iter().fold((0, 0), add);
+    (squares - sum * sum / frame.len() as i64) as f32 / frame.len() as f32
 }
 
 impl Gate {
@@ -34,7 +45,7 @@ impl Gate {
         self.is_open
     }
 
-    fn floor(&self) -> f32 {
+    pub fn floor(&self) -> f32 {
         FAINTEST.max(self.noise * ABOVE_NOISE)
     }
 
@@ -44,22 +55,27 @@ impl Gate {
         (MASKED_PER_DECIBEL * decibels_lost.round() as u32).min(MOST_MASKED)
     }
 
-    pub fn push(&mut self, frame: &[i16; FRAME]) {
-        let add =
-            |(sum, squares), &sample: &i16| (sum + i64::from(sample), squares + i64::from(sample).pow(2));
-        let (sum, squares): (i64, i64) = frame.iter().fold((0, 0), add);
-        // Less the mean, since cheap microphones have an offset.
-        let power = (squares - sum * sum / FRAME as i64) as f32 / FRAME as f32;
+    /// Takes a frame's power, and the power that an echo may have.
+    pub fn push(&mut self, power: f32, echo: f32) {
         self.level += (power - self.level) * 0.2;
         self.peak = if self.is_open { power.max(self.peak * 0.97) } else { 0.0 };
         if self.is_open {
             self.speaker = power.max(self.speaker * 0.99);
         }
-        let is_loud = power > self.floor().max(self.peak / BELOW_PEAK);
+        let floor = self.floor();
+        let is_loud = power > floor.max(self.peak / BELOW_PEAK).max(echo);
         if power < self.noise {
             self.noise += (power - self.noise) * 0.1;
+        } else if !is_loud && power > floor && power <= echo {
+            let (count, least) = self.echoes.get_or_insert((0, power));
+            (*count, *least) = (*count + 1, least.min(power));
         } else if !is_loud && !self.is_open {
             self.noise += (power - self.noise) * 0.05;
+        }
+        if let Some((ECHO_FRAMES, least)) =
+            self.echoes.take_if(|(count, _)| *count == ECHO_FRAMES || power <= floor)
+        {
+            self.noise = least;
         }
         self.dissent = if is_loud == self.is_open { 0 } else { self.dissent + 1 };
         if self.dissent == if self.is_open { PAUSE_FRAMES } else { ONSET_FRAMES } {

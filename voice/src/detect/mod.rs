@@ -1,6 +1,7 @@
 //! Speech detection, as a cascade. A gate sees every frame and finds sounds; a dearer second stage sees only
 //! the start of each sound, until it has found a voice there.
 
+mod echo;
 mod gate;
 mod silero;
 #[cfg(test)]
@@ -9,9 +10,11 @@ mod voicing;
 
 use crate::audio::{Format, Resampler};
 use crate::workers::Pending;
-use gate::Gate;
+use echo::Echo;
+use gate::{Gate, power};
 use silero::Memory;
 pub(crate) use silero::Silero;
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -30,11 +33,23 @@ const LEAD_IN: usize = 2 * WINDOW;
 const NOISE_WINDOWS: usize = 24;
 /// A voice that goes on this long without a pause is checked again, lest noise hold the turn open.
 const RECHECK_FRAMES: u32 = 100;
+/// Under an echo, this much before and after a sound may be its faint edges.
+const EDGE: Duration = Duration::from_millis(240);
+const EDGE_FRAMES: u32 = EDGE.as_millis() as u32 / 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Nothing,
+    Echo,
+    Sound,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Activity {
     /// A sound began. It may yet prove to be speech.
     Sound,
+    /// That sound lies over an echo of the bot.
+    OverEcho,
     Speech,
     /// The sound or speech ended, [`PAUSE`] ago. Up to `masked` of the pause may be speech too faint to notice.
     Pause {
@@ -47,6 +62,13 @@ pub struct Detector {
     resampler: Option<(Resampler, Vec<i16>)>,
     silero: Option<Silero>,
     gate: Gate,
+    echo: Echo,
+    /// Of the latest frame.
+    content: Content,
+    /// Since the gate was last open.
+    closed_frames: u32,
+    /// The latest echo, in which the faint start of a word may yet be found.
+    withheld: Vec<u8>,
     /// Less than a frame, between calls.
     unframed: Vec<i16>,
     /// The lead-in, or what the second stage has yet to see.
@@ -73,6 +95,10 @@ impl Detector {
             resampler: (format.rate != RATE).then(|| (Resampler::new(format.rate, RATE), Vec::new())),
             silero,
             gate: Gate::default(),
+            echo: Echo::default(),
+            content: Content::Nothing,
+            closed_frames: 0,
+            withheld: Vec::new(),
             unframed: Vec::new(),
             unchecked: Vec::new(),
             sound: None,
@@ -80,7 +106,18 @@ impl Detector {
         }
     }
 
-    pub fn hear(&mut self, audio: &[u8]) {
+    /// Takes the bot's audio as it is sent.
+    pub fn play(&mut self, audio: &[u8]) {
+        self.echo.play(audio, self.format);
+    }
+
+    /// The carrier has dropped what it had not played.
+    pub fn clear_playback(&mut self) {
+        self.echo.clear();
+    }
+
+    /// Returns the audio for a recognizer, with silence in place of the bot's echo.
+    pub fn hear<'a>(&mut self, audio: &'a [u8]) -> Cow<'a, [u8]> {
         let mut samples = std::mem::take(&mut self.unframed);
         match &mut self.resampler {
             None => self.format.decode(audio, &mut samples),
@@ -90,9 +127,31 @@ impl Detector {
                 resampler.push(decoded, &mut samples);
             }
         }
-        samples.as_chunks().0.iter().for_each(|frame| self.push(frame));
+        let mut has_sound = false;
+        for frame in samples.as_chunks().0 {
+            self.push(frame);
+            has_sound |= self.content == Content::Sound;
+        }
         samples.drain(..samples.len() - samples.len() % FRAME);
         self.unframed = samples;
+        self.without_echo(audio, if has_sound { Content::Sound } else { self.content })
+    }
+
+    fn without_echo<'a>(&mut self, audio: &'a [u8], content: Content) -> Cow<'a, [u8]> {
+        match content {
+            Content::Echo => {
+                self.withheld.extend_from_slice(audio);
+                let old = self.withheld.len().saturating_sub(self.format.bytes_in(EDGE));
+                self.withheld.drain(..old).map(|_| self.format.silence()).collect()
+            }
+            _ if self.withheld.is_empty() => audio.into(),
+            _ => {
+                if content == Content::Nothing {
+                    self.withheld.fill(self.format.silence());
+                }
+                self.withheld.drain(..).chain(audio.iter().copied()).collect()
+            }
+        }
     }
 
     pub fn is_quiet(&self) -> bool {
@@ -116,7 +175,17 @@ impl Detector {
     }
 
     fn push(&mut self, frame: &[i16; FRAME]) {
-        self.gate.push(frame);
+        let (power, floor) = (power(frame), self.gate.floor());
+        let echo = self.echo.push(if power > floor { power } else { 0.0 });
+        self.gate.push(power, echo);
+        self.closed_frames = if self.gate.is_open() { 0 } else { self.closed_frames.saturating_add(1) };
+        self.content = if power > floor.max(echo) || self.closed_frames < EDGE_FRAMES {
+            Content::Sound
+        } else if echo > floor {
+            Content::Echo
+        } else {
+            Content::Nothing
+        };
         if self.sound.as_ref().is_none_or(|sound| sound.trusted_for > 0) {
             self.unchecked.drain(..self.unchecked.len().saturating_sub(LEAD_IN - FRAME));
         }
@@ -128,6 +197,7 @@ impl Detector {
             None if self.gate.is_open() => {
                 self.sound = Some(Sound::default());
                 self.activity.push_back(Activity::Sound);
+                self.activity.extend((self.echo.measured() > floor).then_some(Activity::OverEcho));
             }
             None => return,
         }

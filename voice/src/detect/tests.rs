@@ -2,20 +2,29 @@ use super::*;
 use crate::audio::{Clip, Encoding};
 use crate::testing::{PROMPTS, joined, noise, prompt, silero, tones, trimmed, with_noise};
 
-/// What is reported, and after how many milliseconds of audio. Silero's answers take no time here.
-async fn detect(clip: &Clip, format: Format, silero: Option<Silero>) -> Vec<(Activity, u128)> {
-    let (mut detector, mut found) = (Detector::new(format, silero), Vec::new());
-    let frame = format.bytes_in(Duration::from_millis(20));
-    for (index, audio) in clip.encoded(format).chunks(frame).enumerate() {
-        detector.hear(audio);
+impl Detector {
+    /// All that the audio so far leads to, as if Silero's answers took no time.
+    pub(crate) async fn findings(&mut self) -> Vec<Activity> {
+        let mut found = Vec::new();
         let collect = |cx: &mut Context<'_>| {
-            while let Poll::Ready(activity) = detector.poll(cx) {
-                found.push((activity, (index as u128 + 1) * 20));
+            while let Poll::Ready(activity) = self.poll(cx) {
+                found.push(activity);
             }
-            let is_busy = detector.sound.as_ref().is_some_and(|sound| sound.search.is_some());
+            let is_busy = self.sound.as_ref().is_some_and(|sound| sound.search.is_some());
             if is_busy { Poll::Pending } else { Poll::Ready(()) }
         };
         std::future::poll_fn(collect).await;
+        found
+    }
+}
+
+/// What is reported, and after how many milliseconds of audio.
+async fn detect(clip: &Clip, format: Format, silero: Option<Silero>) -> Vec<(Activity, u128)> {
+    let (mut detector, mut found) = (Detector::new(format, silero), Vec::new());
+    let frame = format.bytes_in(Duration::from_millis(20));
+    for (audio, count) in clip.encoded(format).chunks(frame).zip(1..) {
+        detector.hear(audio);
+        found.extend(detector.findings().await.into_iter().map(|activity| (activity, count * 20)));
     }
     found
 }

@@ -54,7 +54,7 @@ pub fn noise(rms: f32, ms: usize) -> Clip {
     }
 }
 
-fn rms(samples: &[i16]) -> f32 {
+pub fn rms(samples: &[i16]) -> f32 {
     (samples.iter().map(|&sample| f32::from(sample).powi(2)).sum::<f32>() / samples.len() as f32).sqrt()
 }
 

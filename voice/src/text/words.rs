@@ -6,6 +6,7 @@ const BACKCHANNELS: &str = "yes yeah yep yup ok okay alright right sure mm mmm m
     fine cool thanks please hello hi";
 const BACKCHANNEL_PAIRS: [[&str; 2]; 6] =
     [["i", "see"], ["got", "it"], ["thank", "you"], ["all", "right"], ["go", "on"], ["go", "ahead"]];
+const STOPS: &str = "wait stop no hold sorry pardon what cancel help agent operator";
 /// Words with which hardly any utterance ends.
 const LEADS_ON: &str = "and or but because the a an my your our if than";
 const NUMBER_WORDS: &str = "zero oh one two three four five six seven eight nine ten eleven twelve thirteen \
@@ -34,6 +35,10 @@ pub fn is_backchannel(words: &[String]) -> bool {
         [a, b, rest @ ..] if BACKCHANNEL_PAIRS.contains(&[a, b]) => is_backchannel(rest),
         [word, rest @ ..] => (is_in(BACKCHANNELS, word) || is_in(HESITATIONS, word)) && is_backchannel(rest),
     }
+}
+
+pub fn asks_to_stop(words: &[String]) -> bool {
+    words.iter().any(|word| is_in(STOPS, word))
 }
 
 pub fn leads_on(words: &[String]) -> bool {

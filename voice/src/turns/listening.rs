@@ -5,7 +5,7 @@ use super::timers::Timer;
 use super::utterance::{Transcript, Utterance};
 use super::{Reply, TurnTaking};
 use crate::detect::{Activity, PAUSE};
-use crate::text::{is_backchannel, is_hesitation, words};
+use crate::text::{is_hesitation, words};
 use std::time::Duration;
 
 /// An answer that comes during this much of a question's end has heard the question.
@@ -16,7 +16,6 @@ const ECHO_DELAY: Duration = Duration::from_millis(300);
 const RECOGNIZER_LAG: Duration = Duration::from_millis(400);
 /// Words that come this soon after a commit, with no new speech, are the end of that turn.
 const LATE_WORDS: Duration = Duration::from_secs(1);
-const MOST_ABANDONED: u8 = 2;
 const MOST_DOUBTS: u8 = 2;
 const MISHEARD: &str = "Sorry, I did not catch that. Could you say it again?";
 
@@ -27,7 +26,10 @@ impl TurnTaking {
 
     pub(super) fn handle_activity(&mut self, activity: Activity) {
         match activity {
-            Activity::Sound => self.sound_since = Some(self.now),
+            Activity::Sound => {
+                self.sound_since = Some(self.now);
+                self.line_echoes &= self.utterance.is_some();
+            }
             Activity::Speech if !self.takes_speech() => {}
             Activity::Speech => {
                 self.abandon();
@@ -36,6 +38,7 @@ impl TurnTaking {
                 (utterance.ended, utterance.transcript) = (None, Transcript::Open(self.now));
                 self.commands.push_back(Command::Cue(Cue::Speech));
             }
+            Activity::OverEcho => self.line_echoes = true,
             Activity::Pause { masked } => {
                 self.follow_speech();
                 let had_sound = self.sound_since.take().is_some();
@@ -49,15 +52,17 @@ impl TurnTaking {
                 }
                 utterance.masked = masked;
                 utterance.ended = self.now.checked_sub(PAUSE).or(Some(self.now));
-                self.finalize();
+                utterance.transcript = Transcript::Wanted;
             }
         }
     }
 
     fn finalize(&mut self) {
         if let Some(utterance) = &mut self.utterance {
+            let paused = utterance.ended.filter(|_| utterance.transcript == Transcript::Wanted);
+            let quiet = paused.map_or(PAUSE, |ended| self.now - (ended + utterance.masked));
             utterance.transcript = Transcript::Asked(self.now);
-            self.commands.push_back(Command::Cue(Cue::Finalize));
+            self.commands.push_back(Command::Cue(Cue::Finalize(quiet)));
         }
     }
 
@@ -79,10 +84,11 @@ impl TurnTaking {
         let has_changed = utterance.set_text(text);
         utterance.choose_wait(&self.expected);
         if let Some(ended) = &mut utterance.ended {
-            if has_changed && !matches!(utterance.transcript, Transcript::Asked(_)) {
+            if has_changed && !matches!(utterance.transcript, Transcript::Wanted | Transcript::Asked(_)) {
                 (*ended, utterance.transcript) = (spoken_at.max(*ended), Transcript::Open(self.now));
             }
-            if is_settled {
+            // It may be the answer to an earlier pause.
+            if is_settled && utterance.transcript != Transcript::Wanted {
                 utterance.transcript = Transcript::Settled;
             }
         }
@@ -141,8 +147,7 @@ impl TurnTaking {
         };
         let may_interrupt = self.may_interrupt();
         let is_real = utterance.words.len() >= self.min_words()
-            && !is_backchannel(&utterance.words)
-            && !utterance.is_echo_of(|| self.playout.recent_text(self.now));
+            && utterance.claims_floor(&self.playout.recent_text(self.now), self.line_echoes);
         if may_interrupt && is_real {
             self.false_alarms = self.false_alarms.saturating_sub(1);
             self.interrupt();
@@ -178,7 +183,7 @@ impl TurnTaking {
             Reply::None | Reply::Proposed if self.is_due(Timer::Commit) => {
                 self.commit(utterance.whole_text())
             }
-            Reply::None if self.is_due(Timer::Propose) && utterance.abandoned < MOST_ABANDONED => {
+            Reply::None if self.is_due(Timer::Propose) && utterance.may_propose() => {
                 self.act(Action::Propose(utterance.whole_text()));
                 self.reply = Reply::Proposed;
                 self.playout.script.withhold();

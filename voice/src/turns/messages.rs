@@ -105,6 +105,11 @@ pub enum Answer {
 }
 
 impl Answer {
+    /// Whether a transcript can be known to hold all of it.
+    pub(crate) fn is_closed(&self) -> bool {
+        matches!(self, Self::YesOrNo | Self::Choice(_) | Self::Digits { length: Some(_), .. })
+    }
+
     /// Text that inclines a recognizer to this kind of answer, and to no one answer.
     pub(crate) fn hint(&self) -> String {
         match self {
@@ -162,8 +167,8 @@ pub enum Command {
 pub enum Cue {
     /// The caller is speaking, so an earlier `Finalize` no longer matters.
     Speech,
-    /// The caller has paused: settle the transcript.
-    Finalize,
+    /// The caller has been quiet for this long: settle the transcript.
+    Finalize(Duration),
     /// The words so far have been dealt with.
     NextTurn,
     /// A hint for what follows.

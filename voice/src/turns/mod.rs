@@ -43,6 +43,8 @@ pub struct TurnTaking {
     expected: Expected,
 
     sound_since: Option<Instant>,
+    /// The latest sounds came with some of the bot's own words.
+    line_echoes: bool,
     utterance: Option<Utterance>,
     entry: Option<Entry>,
     last_turn: Option<(String, Instant)>,
@@ -83,6 +85,7 @@ impl TurnTaking {
             cuts: Vec::new(),
             expected: Expected::default(),
             sound_since: None,
+            line_echoes: false,
             utterance: None,
             entry: None,
             last_turn: None,

@@ -2,6 +2,7 @@
 
 use super::utterance::{Transcript, USUAL_WAIT};
 use super::{Phase, Reply, TurnTaking};
+use crate::detect::PAUSE;
 use std::time::{Duration, Instant};
 
 /// After this many false alarms in a row, only words stop the bot.
@@ -14,6 +15,10 @@ const LONGEST_MURMUR: Duration = Duration::from_millis(600);
 const RESUME_WAIT: Duration = Duration::from_millis(300);
 /// Longer than the second between interim results.
 const UNDETECTED_WAIT: Duration = Duration::from_millis(1200);
+/// Where no reply can be prepared early, or an echo may hide a faint word, the transcript is left open for this long.
+const UNHURRIED_PAUSE: Duration = Duration::from_millis(400);
+/// About what a model and a voice need before the first sound.
+const REPLY_TIME: Duration = Duration::from_millis(500);
 /// Time for a recognizer to reconnect, or for a busy machine to run Whisper.
 const TRANSCRIPT_DEADLINE: Duration = Duration::from_secs(15);
 const LONGEST_TURN: Duration = Duration::from_secs(60);
@@ -30,7 +35,7 @@ pub enum Timer {
     Sound,
     /// The turn ends although the caller has not paused.
     Monologue,
-    /// Words have stopped coming from a speaker whom the detector missed.
+    /// A pause is worth a transcript, or words have stopped coming from a speaker whom the detector missed.
     Finalize,
     Transcript,
     Propose,
@@ -70,6 +75,12 @@ impl TurnTaking {
             Timer::Sound => Some(self.sound_since? + LONGEST_SOUND),
             Timer::Monologue => Some(utterance?.began + LONGEST_TURN),
             Timer::Finalize => match (utterance?.transcript, utterance?.ended) {
+                // Each request cuts the recognizer's context, so none is made inside a faint word.
+                (Transcript::Wanted, Some(ended)) if self.sound_since.is_none() => {
+                    let is_useful = utterance?.may_propose() || self.expected.answer.is_closed();
+                    let is_hurried = is_useful && !(self.line_echoes && utterance?.is_out_of_turn);
+                    Some(ended + utterance?.masked + if is_hurried { PAUSE } else { UNHURRIED_PAUSE })
+                }
                 (Transcript::Open(latest), Some(_)) => Some(latest + UNDETECTED_WAIT),
                 _ => None,
             },
@@ -78,7 +89,9 @@ impl TurnTaking {
                 _ => None,
             },
             // Words that lead on are likely to be followed, and work on them to be wasted.
-            Timer::Propose if utterance?.wait > USUAL_WAIT => Some(utterance?.ended? + USUAL_WAIT),
+            Timer::Propose if utterance?.wait > USUAL_WAIT => {
+                Some(utterance?.ended? + utterance?.wait - REPLY_TIME)
+            }
             Timer::Propose => utterance?.ended,
             Timer::Commit => Some(utterance?.ended? + utterance?.wait + utterance?.masked),
             Timer::Keypad => Some(self.entry.as_ref()?.ends_at(&self.expected.answer)),

@@ -1,16 +1,17 @@
 //! What the caller is saying, and what its wording and timing suggest.
 
 use super::messages::{Answer, Expected};
-use crate::text::{leads_on, trailing_digits, words};
+use crate::text::{asks_to_stop, is_backchannel, leads_on, trailing_digits, words};
 use std::time::{Duration, Instant};
 
 /// The silence that ends a turn: a 500 ms pause inside a sentence, the faint edges of the words around it,
-/// and the 40 ms in which the next sound is noticed.
-pub const USUAL_WAIT: Duration = Duration::from_millis(640);
+/// and the 40 ms in which the next sound is noticed. A model's reply is seldom ready sooner.
+pub const USUAL_WAIT: Duration = Duration::from_millis(680);
 /// After a complete expected answer.
 const SHORT_WAIT: Duration = Duration::from_millis(300);
 /// Pauses between groups of digits reach 1.2 s.
 const LONG_WAIT: Duration = Duration::from_millis(1400);
+const MOST_ABANDONED: u8 = 2;
 /// Bytes of one turn's transcript, which is far more than a minute of speech.
 const LONGEST_TEXT: usize = 8192;
 
@@ -42,6 +43,8 @@ pub struct Utterance {
 pub enum Transcript {
     /// Words are arriving. The instant is that of the latest.
     Open(Instant),
+    /// The caller has paused, and the recognizer has yet to be asked.
+    Wanted,
     Asked(Instant),
     Settled,
 }
@@ -72,6 +75,10 @@ impl Utterance {
         before != self.words
     }
 
+    pub fn may_propose(&self) -> bool {
+        self.abandoned < MOST_ABANDONED
+    }
+
     pub fn whole_text(&self) -> String {
         self.continues.as_ref().map_or_else(|| self.text.clone(), |start| format!("{start} {}", self.text))
     }
@@ -85,9 +92,7 @@ impl Utterance {
         self.wait = match expected.answer {
             _ if leads_on(&self.words) => LONG_WAIT,
             Answer::Confirmation => USUAL_WAIT,
-            Answer::YesOrNo | Answer::Choice(_) | Answer::Digits { length: Some(_), .. } if is_complete() => {
-                SHORT_WAIT
-            }
+            _ if expected.answer.is_closed() && is_complete() => SHORT_WAIT,
             _ if is_amount => USUAL_WAIT,
             Answer::Number | Answer::Digits { .. } if digits > 0 => LONG_WAIT,
             _ if digits >= 3 => LONG_WAIT,
@@ -97,11 +102,23 @@ impl Utterance {
 
     /// Whether it is the bot's own last words, come back down the line and perhaps misheard in part.
     pub fn is_echo_of(&self, recent_text: impl FnOnce() -> String) -> bool {
-        if self.outlasted_bot {
-            return false;
+        !self.outlasted_bot && self.own_words(&recent_text()).len() * 4 <= self.words.len()
+    }
+
+    /// Whether its words are more than a listener's murmur.
+    pub fn claims_floor(&self, recent_text: &str, line_echoes: bool) -> bool {
+        if !line_echoes {
+            return !is_backchannel(&self.words) && !self.is_echo_of(|| recent_text.into());
         }
-        let recent = words(&recent_text());
+        // A single word may be a misheard echo.
+        let own = self.own_words(recent_text);
+        let meant = own.iter().filter(|word| !is_backchannel(std::slice::from_ref(word)));
+        asks_to_stop(&own) || meant.count() > 1 && !is_backchannel(&own)
+    }
+
+    fn own_words(&self, recent_text: &str) -> Vec<String> {
+        let recent = words(recent_text);
         let recent = &recent[recent.len().saturating_sub(self.words.len() + 5)..];
-        self.words.iter().filter(|word| recent.contains(word)).count() * 4 >= self.words.len() * 3
+        self.words.iter().filter(|word| !recent.contains(word)).cloned().collect()
     }
 }

@@ -10,8 +10,8 @@ fn a_reply_is_prepared_early_and_played_only_after_the_commit() {
     assert_eq!(call.time_of(propose("where is it")), Some(ended + 200));
     call.message(STORY, true);
     call.wait(1000);
-    assert_eq!(call.time_of(Action::Commit), Some(ended + 640));
-    assert_eq!(call.played[0].0, ended + 640);
+    assert_eq!(call.time_of(Action::Commit), Some(ended + 680));
+    assert_eq!(call.played[0].0, ended + 680);
 }
 
 #[test]
@@ -40,9 +40,9 @@ fn the_wait_follows_what_is_awaited_and_what_was_said() {
         (Answer::YesOrNo, "yes", 300),
         (Answer::Choice(vec!["lost".into()]), "lost", 300),
         (digits(4), "12 34", 300),
-        (Answer::Confirmation, "yes", 640),
-        (Answer::YesOrNo, "not today", 640),
-        (Answer::Number, "$500", 640),
+        (Answer::Confirmation, "yes", 680),
+        (Answer::YesOrNo, "not today", 680),
+        (Answer::Number, "$500", 680),
         (Answer::Anything, "my card and", 1400),
         (Answer::Anything, "it is 555 010", 1400),
         (digits(4), "one two", 1400),
@@ -60,7 +60,7 @@ fn a_noisy_line_is_given_longer() {
     let ended = call.speak(800, "where is it");
     call.due[0].1 = Event::Activity(Activity::Pause { masked: Duration::from_millis(200) });
     call.wait(1000);
-    assert_eq!(call.time_of(Action::Commit), Some(ended + 840));
+    assert_eq!(call.time_of(Action::Commit), Some(ended + 880));
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn a_number_read_in_groups_arrives_whole() {
 fn a_word_that_the_detector_missed_is_answered_as_soon() {
     let mut call = Call::awaiting(Answer::Anything);
     call.give(settled("sure"));
-    call.wait(240);
+    call.wait(280);
     assert_eq!(call.told(), [propose("sure"), Action::Commit]);
 }
 

@@ -31,6 +31,20 @@ fn the_bot_goes_on_after_a_cough_a_murmur_or_its_echo() {
 }
 
 #[test]
+fn over_an_echo_one_stray_word_is_not_enough() {
+    for (words, interrupts) in
+        [("yeah left", false), ("older", false), ("left wait", true), ("one moment", true)]
+    {
+        let mut call = Call::saying(STORY, Answer::Anything);
+        call.wait(1100);
+        call.speak(500, words);
+        call.give(Event::Activity(Activity::OverEcho));
+        call.wait(1000);
+        assert_eq!(!call.told().is_empty(), interrupts, "{words}");
+    }
+}
+
+#[test]
 fn a_slow_recognizer_does_not_lengthen_the_stop_and_its_words_still_count() {
     let mut call = Call::saying(STORY, Answer::Anything);
     call.recognizes = false;

@@ -1,5 +1,6 @@
 //! Whole calls on virtual time.
 
+mod acoustic;
 mod endings;
 mod failures;
 mod hostile;
@@ -118,7 +119,7 @@ impl Call {
                 self.due.retain(|(_, event)| !matches!(event, Event::Transcript { .. }));
                 if *cue == Cue::NextTurn {
                     self.transcript.clear();
-                } else if *cue == Cue::Finalize && self.recognizes {
+                } else if matches!(cue, Cue::Finalize(_)) && self.recognizes {
                     self.due.push((answer_at, settled(&self.transcript)));
                 }
             }
