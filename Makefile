@@ -3,6 +3,7 @@ PORT ?= 5005
 BUILT := $(or $(CARGO_TARGET_DIR),target)
 # The tests look for it here, wherever Cargo builds.
 VENV := target/test-venv
+NODE := tests/node_modules
 
 .PHONY: run test lint test-packages
 .NOTPARALLEL:
@@ -14,7 +15,7 @@ run:
 	@gateway/scripts/demo.sh $(BUILT)/release/maestro $(PORT)
 
 # Building the whole workspace gives the binary the features of the test build, so nothing compiles twice.
-test: $(VENV)/installed
+test: $(VENV)/installed $(NODE)/.package-lock.json
 	$(CARGO) build --locked --workspace --bins --tests
 	$(BUILT)/debug/maestro models pull
 	$(CARGO) test --locked --workspace --no-fail-fast
@@ -22,9 +23,11 @@ ifdef MAESTRO_CORPUS
 	MAESTRO_CORPUS="$(abspath $(MAESTRO_CORPUS))" $(CARGO) test --locked --workspace --tests -- --ignored corpus
 endif
 
-lint: $(VENV)/installed
+lint: $(VENV)/installed $(NODE)/.package-lock.json
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(NODE)/.bin/biome check --error-on-warnings
+	$(NODE)/.bin/tsc --project channels/widget
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
@@ -40,6 +43,10 @@ test-packages:
 $(VENV)/installed: requirements-test.txt | test-packages
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+$(NODE)/.package-lock.json: tests/package-lock.json | test-packages
+	npm ci --prefix tests --no-audit --no-fund
 	touch $@
 
 include $(wildcard tests/*.mk)

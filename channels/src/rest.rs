@@ -3,18 +3,19 @@
 use crate::refusal::{Code, Refusal};
 use crate::text::{self, TextChannel};
 use crate::{admission, wire};
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use maestro_core::{Button, Reply, Turn, UserInput};
+use futures_util::stream;
+use maestro_core::{BotMessage, Button, Replies, Reply, Turn, UserInput};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use std::sync::Arc;
 
 pub const NAME: &str = "rest";
 pub const PATH: &str = "/webhooks/rest/webhook";
-const MAX_SENDER_BYTES: usize = 256;
 const SHAPE: &str = r#"{"sender": "ID", "message": "TEXT"}, with an object as any "metadata""#;
 
 /// `input_channel` is not read: the conversation is always this channel's own.
@@ -39,7 +40,8 @@ pub fn routes(channel: TextChannel) -> Router {
     let webhook = async |State(channel): State<Arc<TextChannel>>, request: Request| {
         answer(&channel, request).await.map_err(|refusal| refusal.logged(NAME))
     };
-    let router = Router::new().route(PATH, post(webhook)).with_state(Arc::new(channel));
+    let router =
+        Router::new().route(PATH, post(webhook).layer(wire::any_origin())).with_state(Arc::new(channel));
     router.merge(crate::status_route(NAME))
 }
 
@@ -50,6 +52,10 @@ async fn answer(channel: &TextChannel, request: Request) -> Result<Response, Ref
     // Whoever holds the token is a backend, which relays many users from one address.
     let address = channel.token.is_none().then(|| admission::peer(&request));
     let mut replies = channel.submit(channel.conversation_id(sender.clone()), address, turn)?;
+    let mut query = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+    if query.any(|(name, value)| name == "stream" && value.eq_ignore_ascii_case("true")) {
+        return Ok(streamed(sender, replies));
+    }
     let mut items = Vec::new();
     loop {
         match replies.next().await.ok_or_else(text::not_stored)? {
@@ -62,13 +68,30 @@ async fn answer(channel: &TextChannel, request: Request) -> Result<Response, Ref
     }
 }
 
+/// One message a line, each as soon as it is stored. The content type is the one that Rasa's clients expect.
+fn streamed(sender: String, replies: Replies) -> Response {
+    let lines = stream::unfold((sender, replies), async |(sender, mut replies)| {
+        let line = loop {
+            match replies.next().await {
+                Some(Reply::Delta { .. }) => {}
+                Some(Reply::Message(BotMessage { text, buttons, .. })) => {
+                    break Ok(format!("{}\n", json!(Item { recipient_id: &sender, text, buttons })));
+                }
+                Some(Reply::Done(_)) => return None,
+                // The status has gone, so only a broken body can tell the client.
+                None => break Err(text::not_stored().message),
+            }
+        };
+        Some((line, (sender, replies)))
+    });
+    let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
+    (headers, Body::from_stream(lines)).into_response()
+}
+
 fn parse(body: &[u8]) -> Result<(String, Turn), Refusal> {
     let posted: Posted = wire::parse_json(body, SHAPE)?;
     let sender = as_text(posted.sender, "sender")?;
-    if sender.is_empty() || sender.len() > MAX_SENDER_BYTES || sender.contains(char::is_control) {
-        let message = format!("`sender` must be 1 to {MAX_SENDER_BYTES} bytes, without control characters");
-        return Err(Refusal::new(Code::BadRequest, message));
-    }
+    text::valid_sender(&sender, "sender")?;
     let input = UserInput::Text(as_text(posted.message, "message")?);
     Ok((sender, Turn { input, metadata: posted.metadata.unwrap_or_default() }))
 }

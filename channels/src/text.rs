@@ -9,6 +9,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+const MAX_SENDER_BYTES: usize = 256;
+
 pub struct TextChannel {
     pub hub: Arc<Hub>,
     pub gate: Gate,
@@ -48,4 +50,13 @@ impl TextChannel {
 /// For a turn whose replies ended without `Done`.
 pub fn not_stored() -> Refusal {
     Refusal::new(Code::Unavailable, "the turn could not be stored; the daemon's log says why")
+}
+
+/// `key` is where the client gave it.
+pub fn valid_sender<'a>(sender: &'a str, key: &str) -> Result<&'a str, Refusal> {
+    if sender.is_empty() || sender.len() > MAX_SENDER_BYTES || sender.contains(char::is_control) {
+        let message = format!("`{key}` must be 1 to {MAX_SENDER_BYTES} bytes, without control characters");
+        return Err(Refusal::new(Code::BadRequest, message));
+    }
+    Ok(sender)
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::error::Category;
 use std::time::Duration;
 use tokio::time::timeout;
+use tower_http::cors::{AllowHeaders, CorsLayer};
 
 /// Of a request's body or a socket's message. The longest user message fits even with every byte escaped.
 pub const MAX_BYTES: usize = 128 * 1024;
@@ -17,11 +18,13 @@ const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
 pub const READ_BUFFER_BYTES: usize = 4096;
 
 pub async fn read_body(body: Body) -> Result<Bytes, Refusal> {
+    read_body_within(body, MAX_BYTES).await
+}
+
+pub async fn read_body_within(body: Body, limit: usize) -> Result<Bytes, Refusal> {
     let late = |_| Refusal::new(Code::Timeout, format!("the body did not arrive within {BODY_DEADLINE:?}"));
-    let read = timeout(BODY_DEADLINE, axum::body::to_bytes(body, MAX_BYTES)).await.map_err(late)?;
-    read.map_err(|_| {
-        Refusal::new(Code::TooLarge, format!("the body is over {MAX_BYTES} bytes, or was cut off"))
-    })
+    let read = timeout(BODY_DEADLINE, axum::body::to_bytes(body, limit)).await.map_err(late)?;
+    read.map_err(|_| Refusal::new(Code::TooLarge, format!("the body is over {limit} bytes, or was cut off")))
 }
 
 /// `shape` is an example of what is wanted. Serde's own message could quote the user's words.
@@ -33,6 +36,12 @@ pub fn parse_json<'a, T: Deserialize<'a>>(bytes: &'a [u8], shape: &str) -> Resul
         };
         Refusal::new(Code::BadRequest, format!("{problem}; send {shape}"))
     })
+}
+
+/// No channel goes by cookies, so any page may ask. Whether it is served is for the channel's gate to say.
+pub fn any_origin() -> CorsLayer {
+    // A wildcard would not cover `Authorization`.
+    CorsLayer::permissive().allow_headers(AllowHeaders::mirror_request()).max_age(Duration::from_secs(3600))
 }
 
 pub fn bounded(upgrade: WebSocketUpgrade) -> WebSocketUpgrade {

@@ -29,6 +29,10 @@ responses:
     - text: Sorry, that option is no longer available.
   utter_hangup_goodbye:
     - text: Thank you. Goodbye.
+  utter_call_transfer:
+    - text: Please hold while I connect you.
+  utter_call_transfer_failed:
+    - text: Sorry, I couldn't connect you to anyone.
   utter_tool_error:
     - text: Sorry, something went wrong and I couldn't do that.
   utter_tool_outcome_unknown:

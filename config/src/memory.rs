@@ -11,6 +11,8 @@ use std::sync::Arc;
 pub const PROJECT_NAMESPACE: &str = "project";
 /// Read-only: `channel`, `is_voice`, `language` and `sender_id`.
 pub const SYSTEM_NAMESPACE: &str = "system";
+/// More `system` entries, which a carrier fills from what it knows of the call.
+pub const CALL_ENTRIES: [&str; 5] = ["call_id", "user_phone", "bot_phone", "direction", "answered_by"];
 
 /// `<namespace>.<entry>`, where the namespace is a skill's id, `project` or `system`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

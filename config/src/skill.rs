@@ -223,6 +223,8 @@ pub enum StepKind {
     Listen,
     /// `action: action_hangup`
     Hangup,
+    /// A key of `Integrations::transfers`. The next step runs only if the transfer fails.
+    Transfer(String),
     ExecuteTool {
         tool: String,
         parameters: IndexMap<String, Parameter>,

@@ -11,6 +11,7 @@ use crate::tools::Tools;
 use crate::{Conversation, ConversationId, Medium};
 use maestro_config::{MissingVariable, ModelSettings, Project, Provider};
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
@@ -31,6 +32,7 @@ pub(crate) struct Parts {
     pub rephraser: Option<Models>,
     pub router: Option<Router>,
     pub references: Arc<References>,
+    pub abandoned_model_requests: AtomicU64,
     awake: Mutex<HashMap<ConversationId, Inbox>>,
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -114,6 +116,7 @@ impl Agent {
             rephraser,
             router,
             references,
+            abandoned_model_requests: AtomicU64::new(0),
             awake,
             tasks,
             stopping,
@@ -122,6 +125,15 @@ impl Agent {
 
     pub fn project(&self) -> &Arc<Project> {
         &self.0.project
+    }
+
+    /// How many requests were made for proposed turns that were never committed.
+    pub fn abandoned_model_requests(&self) -> u64 {
+        self.0.abandoned_model_requests.load(Relaxed)
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.0.store
     }
 
     /// The conversation wakes, or begins, with its first turn.

@@ -26,7 +26,15 @@ pub enum Event {
     },
     /// The `before_end` skills run next.
     Closing,
+    /// The user hung up or ended the session.
+    UserLeft,
     SessionEnded,
+    TransferStarted {
+        destination: String,
+    },
+    TransferEnded {
+        connected: bool,
+    },
     User {
         text: String,
     },

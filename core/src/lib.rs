@@ -14,6 +14,7 @@ pub mod references;
 pub mod state;
 pub mod store;
 pub mod tools;
+pub mod transcript;
 mod turn;
 
 pub use agent::*;

@@ -50,6 +50,12 @@ pub enum UserInput {
     Keypad(String),
     /// The caller has said nothing for the channel's `silence_timeout`.
     Silence,
+    /// How the transfer that the last turn asked for went. One that connected ends the session.
+    TransferEnded {
+        connected: bool,
+    },
+    /// Finishes a turn that a crash cut short after its message was stored.
+    Resume,
 }
 
 /// Unique and rising within a conversation, except that an abandoned turn's ids are used again.
@@ -91,7 +97,14 @@ pub struct Button {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Outcome {
-    Awaiting(Awaited),
+    Awaiting {
+        answer: Awaited,
+        /// It may be the value of a `pii` entry.
+        is_private: bool,
+    },
+    /// Once the last message has been heard, the call goes to this key of the project's `transfers`. The next
+    /// turn is `TransferEnded`, or `SessionEnd` if the caller left first.
+    Transfer { destination: String, summary: String },
     /// The session is over: a call ends once its last message has been heard.
     Closed,
 }

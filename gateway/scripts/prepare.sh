@@ -6,8 +6,9 @@ set -euo pipefail
 apt_packages=(build-essential ca-certificates cmake espeak-ng libclang-dev pkg-config python3 python3-pip)
 brew_packages=(cmake espeak-ng pkgconf python3)
 if [[ $1 == test ]]; then
-    apt_packages+=(asterisk-core-sounds-en-wav flite pocketsphinx-testdata python3-venv sox)
-    brew_packages+=(sox)
+    apt_packages+=(asterisk-core-sounds-en-wav chromium flite pocketsphinx-testdata python3-venv sox)
+    command -v npm >/dev/null || apt_packages+=(nodejs npm)
+    brew_packages+=(node sox)
 fi
 
 fail() {

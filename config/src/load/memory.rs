@@ -31,9 +31,8 @@ pub struct Schema {
 impl Schema {
     pub fn add_system(&mut self) {
         let text = EntryType::Text;
-        for (name, kind) in
-            [("channel", text), ("is_voice", EntryType::Bool), ("language", text), ("sender_id", text)]
-        {
+        let own = [("channel", text), ("is_voice", EntryType::Bool), ("language", text), ("sender_id", text)];
+        for (name, kind) in own.into_iter().chain(crate::CALL_ENTRIES.map(|name| (name, text))) {
             self.entries.insert(MemoryKey::new(SYSTEM_NAMESPACE, name), plain_entry(kind));
         }
     }

@@ -74,8 +74,15 @@ fn read(files: &Files, integrations_file: &Path) -> Project {
         agent: agent::values(agent_file.root(), &folder_name),
     };
     let (agent, choices) = agent::read(agent_file.root(), &folder_name, &names);
-    let integrations =
-        integrations::read(integrations_file.root(), endpoints_file.root(), &choices, &agent.language, &env);
+    let skill_ids: Vec<_> = folders.iter().map(|folder| folder.id.as_str()).collect();
+    let integrations = integrations::read(
+        integrations_file.root(),
+        endpoints_file.root(),
+        &choices,
+        &agent.language,
+        &skill_ids,
+        &env,
+    );
 
     let scopes: Vec<_> = (folders.iter())
         .map(|folder| Scope::new(&names, Some(&folder.id)).with_access(folder.memory.root().child("access")))
@@ -83,6 +90,8 @@ fn read(files: &Files, integrations_file: &Path) -> Project {
     let responses = read_responses(files, &names, &folders, &scopes);
     let preconditions: Vec<_> = agent.preconditions.keys().map(String::as_str).collect();
     let mcp_servers: Vec<_> = integrations.mcp_servers.iter().map(|server| server.name.as_str()).collect();
+    let transfers = integrations_file.root().child("transfers").entries();
+    let transfers: Vec<_> = transfers.iter().map(|destination| destination.name).collect();
     let skills = folders.iter().zip(&scopes).map(|(folder, scope)| {
         let context = skill::Context {
             id: &folder.id,
@@ -90,6 +99,7 @@ fn read(files: &Files, integrations_file: &Path) -> Project {
             responses: &responses,
             preconditions: (!agent_file.root().is_unreadable()).then_some(&preconditions),
             mcp_servers: (!integrations_file.root().is_unreadable()).then_some(&mcp_servers),
+            transfers: (!integrations_file.root().is_unreadable()).then_some(&transfers),
         };
         (folder.id.clone(), skill::read(folder, &context))
     });

@@ -50,6 +50,9 @@ class ToolContext:
     async def send(self, text: str) -> None:
         await self._link.ask_later(self._call, about="send", text=str(text))
 
+    async def transfer(self, destination: str) -> None:
+        await self._link.ask_later(self._call, about="transfer", destination=str(destination))
+
     @property
     def is_cancelled(self) -> bool:
         try:

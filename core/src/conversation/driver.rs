@@ -9,6 +9,7 @@ use crate::state::Session;
 use crate::store::StoreError;
 use crate::tools::{ContextRequest, HookPayload};
 use std::future::pending;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -30,6 +31,8 @@ struct Run {
     checkpoint: Option<(Orchestrator, usize)>,
     /// Commands that must wait for the commit.
     held: Vec<Command>,
+    /// A proposed turn asks a model once at most, which bounds what its abandonment wastes.
+    has_asked_model: bool,
     job: Option<Running>,
     clock: Clock,
     done: bool,
@@ -138,8 +141,15 @@ impl Driver {
     ) -> Result<(), StoreError> {
         let checkpoint =
             (!control.borrow().committed).then(|| (self.orchestrator.clone(), self.unsaved.len()));
-        let mut run =
-            Run { replies, checkpoint, held: Vec::new(), job: None, clock: Clock::start(), done: false };
+        let mut run = Run {
+            replies,
+            checkpoint,
+            held: Vec::new(),
+            has_asked_model: false,
+            job: None,
+            clock: Clock::start(),
+            done: false,
+        };
         let mut control = Some(control);
         self.orchestrator.handle(Input::Turn(turn), run.clock.now());
         loop {
@@ -153,6 +163,8 @@ impl Driver {
                 biased;
                 change = changed(&mut control) => {
                     if change.is_none() && let Some((before, unsaved)) = run.checkpoint {
+                        let abandoned = &self.conversation.agent.parts().abandoned_model_requests;
+                        abandoned.fetch_add(run.has_asked_model.into(), Relaxed);
                         self.orchestrator = before;
                         self.unsaved.truncate(unsaved);
                         return Ok(());
@@ -206,10 +218,10 @@ impl Driver {
             commands.extend(requests.collect::<Vec<_>>());
         }
         if run.checkpoint.is_some() {
-            run.held.extend(
-                commands
-                    .extract_if(.., |command| is_effect(command) || matches!(command, Command::Observe(_))),
-            );
+            run.held.extend(commands.extract_if(.., |command| match command {
+                Command::Start(Job::CallModel { .. }) => std::mem::replace(&mut run.has_asked_model, true),
+                other => is_effect(other) || matches!(other, Command::Observe(_)),
+            }));
         } else {
             commands.splice(..0, run.held.drain(..));
             if commands
@@ -251,6 +263,9 @@ impl Driver {
             ContextRequest::Get { name, answer } => drop(answer.send(self.orchestrator.tool_reads(&name))),
             ContextRequest::Set { name, value, answer } => {
                 drop(answer.send(self.orchestrator.tool_writes(&name, value)))
+            }
+            ContextRequest::Transfer { destination, answer } => {
+                drop(answer.send(self.orchestrator.tool_transfers(&destination)))
             }
             ContextRequest::IsCancelled { answer } => drop(answer.send(self.orchestrator.is_interrupted())),
             ContextRequest::Events { answer } => {

@@ -259,9 +259,12 @@ impl Orchestrator {
         }
     }
 
-    /// Whether another skill goes on only once the model has completed this one.
+    /// Whether another skill, or a transfer, goes on only once the model has completed this one.
     fn is_awaited(&self) -> bool {
-        self.state.stack.frames().len() > 1 || self.top().is_some_and(|frame| frame.resolves.is_some())
+        self.state.stack.frames().len() > 1
+            || self
+                .top()
+                .is_some_and(|frame| frame.resolves.is_some() || self.transfer_after(frame).is_some())
     }
 }
 

@@ -35,7 +35,11 @@ impl Generated {
         }
         let safe = &unsent[..unsent.find(MARKUP_OPENERS).unwrap_or(unsent.len())];
         // An unfinished word may turn out to be a tool's name.
-        let safe = safe.trim_end_matches(|c: char| is_name_part(c) && c != '.' || c == '(').trim_end();
+        let whole_words = safe.trim_end_matches(|c: char| is_name_part(c) && c != '.' || c == '(');
+        // The space before a new sentence goes at once, because it lets a voice begin on the last one.
+        let is_new_sentence = whole_words.len() < safe.len()
+            && self.text[..self.sent + whole_words.len()].trim_end().ends_with(['.', '!', '?']);
+        let safe = if is_new_sentence { whole_words } else { whole_words.trim_end() };
         let (start, length) = (self.sent, safe.len());
         (self.streaming == Streaming::On && length > 0).then(|| {
             self.sent += length;
@@ -130,8 +134,8 @@ mod tests {
                 let pieces = pieces.chunks(size).map(String::from_iter);
                 let streamed: String =
                     pieces.filter_map(|piece| generated.push(&piece).map(str::to_owned)).collect();
-                assert!(fit.starts_with(&streamed), "{streamed:?} went out of {written:?}");
-                assert_eq!(generated.message(is_tool), fit);
+                assert!(fit.starts_with(streamed.trim_end()), "{streamed:?} went out of {written:?}");
+                assert_eq!(generated.message(is_tool).trim_end(), fit);
             }
         }
     }
@@ -139,6 +143,7 @@ mod tests {
     #[test]
     fn a_sentence_goes_out_with_its_full_stop_unless_it_could_be_an_unwanted_filler() {
         assert_eq!(Generated::new(0, Streaming::On).push("It has shipped."), Some("It has shipped."));
+        assert_eq!(Generated::new(0, Streaming::On).push("It has. Shall"), Some("It has. "));
         let mut held = Generated::new(0, Streaming::FromSecondSentence);
         assert_eq!(held.push("It has shipped. "), None);
         assert_eq!(held.push("Shall I"), Some("It has shipped. Shall"));

@@ -25,9 +25,12 @@ mod steps;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod transfers;
 mod turn_state;
 mod understanding;
 mod writes;
+
+pub(crate) use render::plain;
 
 use crate::builtin::{Decision, Situation};
 use crate::event::{Event, Origin, Purpose, Record, ToolOutcome};
@@ -240,6 +243,8 @@ impl Orchestrator {
         } else if let Some(writing) = self.turn.writing.take() {
             self.write_next(writing);
         } else if self.repeat_unheard() || self.fire_trigger() {
+        } else if let Some(destination) = self.turn.transfer.take() {
+            self.begin_transfer(destination);
         } else if let Some(call) = self.turn.calls.pop_front() {
             self.dispatch(call);
         } else if (self.turn.opening || !self.turn.unhandled) && self.advance() {
@@ -281,8 +286,11 @@ impl Orchestrator {
 
     fn end_turn(&mut self) {
         self.record(Event::TurnEnded);
-        let outcome = match self.state.session {
-            Session::Open => Outcome::Awaiting(self.awaited()),
+        let outcome = match (self.state.session, self.state.transferring.clone()) {
+            (Session::Open, Some(destination)) => Outcome::Transfer { destination, summary: self.summary() },
+            (Session::Open, None) => {
+                Outcome::Awaiting { answer: self.awaited(), is_private: self.state.awaits_pii(&self.project) }
+            }
             _ => Outcome::Closed,
         };
         self.turn = TurnState::default();

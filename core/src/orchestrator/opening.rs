@@ -6,7 +6,9 @@ use crate::event::{Event, Purpose, Role, ToolOutcome};
 use crate::state::{Frame, Session};
 use crate::tools::{HookError, HookPayload, HookPoint};
 use crate::{Medium, Outcome, Reply, Turn, UserInput};
-use maestro_config::{PROJECT_NAMESPACE, built_in, framework, parse_set_payload};
+use maestro_config::{
+    CALL_ENTRIES, MemoryKey, PROJECT_NAMESPACE, SYSTEM_NAMESPACE, built_in, framework, parse_set_payload,
+};
 use serde_json::{Map, Value, json};
 
 /// Silent callers are asked this often whether they are still there. Then the call ends.
@@ -21,20 +23,28 @@ impl Orchestrator {
         };
         let can_open = match input {
             UserInput::SessionStart => true,
-            UserInput::SessionEnd | UserInput::Silence => false,
+            UserInput::SessionEnd
+            | UserInput::Silence
+            | UserInput::TransferEnded { .. }
+            | UserInput::Resume => false,
             // Words that cross a goodbye start nothing: the line is about to close.
             _ => self.medium != Medium::Voice || self.state.session == Session::NotStarted,
         };
         if self.state.session != Session::Open && !can_open {
             return self.commands.push(Command::Reply(Reply::Done(Outcome::Closed)));
         }
-        let expired = self.has_expired();
+        let (expired, was_in_tool) = (self.has_expired(), self.state.running.is_some());
         self.turn = TurnState { running: true, ..TurnState::default() };
         self.commands.push(Command::Observe(HookPayload::TurnStarted));
         self.recover();
         match input {
             UserInput::SessionStart => self.open_session(metadata, true),
-            UserInput::SessionEnd => self.record(Event::SessionEnded),
+            UserInput::SessionEnd => self.end_silently(Event::UserLeft),
+            UserInput::TransferEnded { connected: true } => {
+                self.end_silently(Event::TransferEnded { connected: true })
+            }
+            UserInput::TransferEnded { connected: false } => self.transfer_failed(),
+            UserInput::Resume => self.resume_turn(was_in_tool),
             UserInput::Silence => self.check_in(),
             message => {
                 if self.state.session != Session::Open || expired {
@@ -77,8 +87,17 @@ impl Orchestrator {
     }
 
     fn open_session(&mut self, metadata: Map<String, Value>, with_opener: bool) {
-        let project = self.project.clone();
+        let (project, is_call) = (self.project.clone(), self.medium == Medium::Voice);
         self.record(Event::SessionStarted { metadata: metadata.clone() });
+        // A text client writes its own metadata, so only a carrier's is believed.
+        for name in CALL_ENTRIES.into_iter().filter(|_| is_call) {
+            if let Some(value) = metadata.get(name).filter(|value| value.is_string()) {
+                self.record(Event::MemorySet {
+                    key: MemoryKey::new(SYSTEM_NAMESPACE, name),
+                    value: value.clone(),
+                });
+            }
+        }
         for (key, entry) in &project.memory {
             if entry.seed
                 && key.namespace() == PROJECT_NAMESPACE
@@ -92,6 +111,17 @@ impl Orchestrator {
             self.start_built_in(built_in::SESSION_START, []);
             self.turn.opening = true;
         }
+    }
+
+    fn end_silently(&mut self, reason: Event) {
+        self.record(reason);
+        self.record(Event::SessionEnded);
+    }
+
+    /// If a tool was running, the news that its outcome is unknown is the answer. Else the model or the
+    /// steps go on from what was stored.
+    fn resume_turn(&mut self, was_in_tool: bool) {
+        (self.turn.over, self.turn.words_due, self.turn.ask_again) = (was_in_tool, true, true);
     }
 
     fn check_in(&mut self) {
@@ -175,7 +205,7 @@ impl Orchestrator {
     pub(super) fn start_built_in<const N: usize>(&mut self, skill: &str, entries: [(&str, Value); N]) {
         self.push_skill(skill, None, Role::Engine, None);
         for (entry, value) in entries {
-            if let Err(reason) = self.write(&maestro_config::MemoryKey::new(skill, entry), value) {
+            if let Err(reason) = self.write(&MemoryKey::new(skill, entry), value) {
                 tracing::warn!(skill, entry, reason, "a built-in skill's entry could not be set");
             }
         }

@@ -35,17 +35,18 @@ impl Orchestrator {
             tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len()).sum();
         let budget = self.project.integrations.max_prompt_tokens * BYTES_PER_TOKEN;
         let budget = budget.saturating_sub(stable_prompt.len() + live_prompt.len() + tool_bytes);
-        let mut messages: Vec<_> = self.state.history.window(budget).cloned().collect();
+        let (mut messages, mut last_turn) = self.state.history.window(budget);
 
         // Providers want a user message first, and no assistant text last.
         let mut already_said = Vec::new();
         while let Some(Message::Assistant { text, .. }) =
-            messages.pop_if(|last| matches!(last, Message::Assistant { .. }))
+            last_turn.pop_if(|last| matches!(last, Message::Assistant { .. }))
         {
             already_said.insert(0, format!("{text:?}"));
         }
-        if !matches!(messages.first(), Some(Message::User(_))) {
-            messages.insert(0, Message::User("(The conversation begins.)".into()));
+        messages.extend(last_turn);
+        if !matches!(messages.iter().next(), Some(Message::User(_))) {
+            messages.prepend(Message::User("(The conversation begins.)".into()));
         }
         if !already_said.is_empty() {
             let said = already_said.join("\n");
@@ -61,7 +62,7 @@ impl Orchestrator {
     pub(super) fn rephrase_request(&self, text: &str) -> ModelRequest {
         let live_prompt = "# Task\nReword the message that follows in your own voice. Keep its meaning, its language, \
             every fact and number, and any question. Add nothing. Reply with the new wording alone.";
-        let messages = vec![Message::User(text.into())];
+        let messages = vec![Message::User(text.into())].into();
         ModelRequest {
             stable_prompt: self.stable_prompt(),
             live_prompt: live_prompt.into(),
@@ -150,6 +151,9 @@ impl Orchestrator {
             if frame.blocks.is_empty() && !skill.completion_criteria.is_empty() {
                 parts.push(format!("The skill is done when:\n{}", bullets(&skill.completion_criteria)));
             }
+        }
+        if self.transfer_after(frame).is_some() {
+            parts.push("Once this skill is completed, the call is transferred to a person.".into());
         }
         if let Some((child, cancelled)) = &frame.last_child {
             parts.push(format!("{child} {}.", if *cancelled { "was cancelled" } else { "has finished" }));

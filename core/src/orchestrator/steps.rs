@@ -118,6 +118,11 @@ impl Orchestrator {
                 self.call_target(skill, target);
                 return true;
             }
+            StepKind::Transfer(destination) if !position.called => {
+                self.record(Event::StepCalled);
+                self.turn.transfer = Some(destination.clone());
+                return true;
+            }
             StepKind::Link(target) => {
                 self.link(skill, target);
                 return true;
@@ -126,7 +131,7 @@ impl Orchestrator {
                 self.leave_block();
                 return true;
             }
-            StepKind::Noop | StepKind::Call(_) => {}
+            StepKind::Noop | StepKind::Call(_) | StepKind::Transfer(_) => {}
         }
         self.pass_step();
         true

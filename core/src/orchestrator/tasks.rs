@@ -103,6 +103,9 @@ impl Orchestrator {
     /// Ends the top skill, and does what its ending calls for.
     pub(super) fn end_skill(&mut self, cancelled: bool) {
         let Some(frame) = self.pop_skill(cancelled) else { return };
+        if let Some(destination) = self.transfer_after(&frame).filter(|_| !cancelled) {
+            self.turn.transfer = Some(destination.clone());
+        }
         let declined =
             |entry| !cancelled && self.value(&MemoryKey::new(&frame.skill, entry)) == Some(&false.into());
         let (declined_more, declined_resume) = (declined("wants_to_continue"), declined("wants_to_resume"));

@@ -46,6 +46,8 @@ pub struct TurnState {
     pub calls: VecDeque<ToolCall>,
     /// The calls were read from the user's words by rule, not by a model.
     pub by_rule: bool,
+    /// The destination of a transfer that is due.
+    pub transfer: Option<String>,
     pub writing: Option<Writing>,
     /// Messages that wait for a rephrasing or a hook, and those behind them.
     pub outbox: VecDeque<Draft>,

@@ -1,6 +1,6 @@
 //! What the model is shown of the session so far.
 
-use crate::model::{Message, ToolCall};
+use crate::model::{Message, Messages, ToolCall};
 use crate::{BotMessage, MessageId};
 use serde_json::Value;
 use std::collections::VecDeque;
@@ -24,13 +24,15 @@ pub struct History {
 /// A user's message and all that followed it.
 #[derive(Debug, Clone, Default, PartialEq)]
 struct HistoryTurn {
-    messages: Vec<(Option<MessageId>, Message)>,
+    messages: Arc<Vec<Message>>,
+    /// For each message, its id if the agent said it.
+    ids: Vec<Option<MessageId>>,
     bytes: usize,
 }
 
 impl History {
-    /// The newest whole turns that fit in `budget` bytes, and always the last one.
-    pub fn window(&self, budget: usize) -> impl Iterator<Item = &Message> {
+    /// The newest whole turns that fit in `budget` bytes. The last one always does, and is given apart, as a copy.
+    pub fn window(&self, budget: usize) -> (Messages, Vec<Message>) {
         let (mut skip, mut bytes) = (0, self.bytes);
         while skip + 1 < self.turns.len() && bytes > budget {
             bytes -= self.turns[skip].bytes;
@@ -39,15 +41,18 @@ impl History {
         let first = self.dropped + skip;
         let aligned = first.next_multiple_of(TRIM_STRIDE) - self.dropped;
         let skip = if aligned + TRIM_STRIDE <= self.turns.len() { aligned } else { skip };
-        self.turns.iter().skip(skip).flat_map(|turn| turn.messages.iter().map(|(_, message)| message))
+        let mut turns = self.turns.range(skip..).map(|turn| turn.messages.clone());
+        let last = turns.next_back().map(Arc::unwrap_or_clone).unwrap_or_default();
+        (turns.collect(), last)
     }
 
     pub fn has_call(&self, id: &str) -> bool {
-        let mut messages = self.turns.iter().flat_map(|turn| &turn.messages);
-        messages.any(|(_, message)| matches!(message, Message::ToolResult { call_id, .. } if call_id == id))
+        let mut messages = self.turns.iter().flat_map(|turn| turn.messages.iter());
+        messages.any(|message| matches!(message, Message::ToolResult { call_id, .. } if call_id == id))
     }
 
     pub(super) fn push_user(&mut self, text: &str, max_tokens: usize) {
+        let text = self.without_repeated_start(text);
         while self.bytes > max_tokens * BYTES_PER_TOKEN
             && let Some(oldest) = self.turns.pop_front()
         {
@@ -55,6 +60,20 @@ impl History {
         }
         self.turns.push_back(Arc::default());
         self.push(None, Message::User(text.into()), text.len());
+    }
+
+    /// The late end of a transcript comes with its start, which is here already and has had no answer.
+    fn without_repeated_start<'a>(&mut self, text: &'a str) -> &'a str {
+        let Some(last) = self.turns.back() else { return text };
+        let [Message::User(start), later @ ..] = &last.messages[..] else { return text };
+        let end = text.strip_prefix(start).and_then(|end| end.strip_prefix(' '));
+        match end.filter(|_| last.ids.iter().all(Option::is_none)) {
+            // Tools were called on the strength of the start, so it stays where it is.
+            Some(end) if !later.is_empty() => return end,
+            Some(_) => self.bytes -= self.turns.pop_back().map_or(0, |turn| turn.bytes),
+            None => {}
+        }
+        text
     }
 
     pub(super) fn push_bot(&mut self, message: &BotMessage) {
@@ -81,17 +100,21 @@ impl History {
     }
 
     pub(super) fn cut(&mut self, id: MessageId, heard: usize) {
-        let find = |turn: &HistoryTurn| turn.messages.iter().position(|(message, _)| *message == Some(id));
+        let find = |turn: &HistoryTurn| turn.ids.iter().position(|message| *message == Some(id));
         let Some((at, turn)) = self.turns.iter_mut().rev().find_map(|turn| Some((find(turn)?, turn))) else {
             return;
         };
-        let messages = &mut Arc::make_mut(turn).messages;
-        match &mut messages[at].1 {
+        let turn = Arc::make_mut(turn);
+        let messages = Arc::make_mut(&mut turn.messages);
+        match &mut messages[at] {
             Message::Assistant { text, .. } if heard > 0 => {
                 text.truncate(text.floor_char_boundary(heard));
                 text.push_str(" [interrupted]");
             }
-            _ => drop(messages.remove(at)),
+            _ => {
+                messages.remove(at);
+                turn.ids.remove(at);
+            }
         }
     }
 
@@ -103,8 +126,29 @@ impl History {
         let bytes = bytes + 4 * BYTES_PER_TOKEN;
         let last = self.turns.len() - 1;
         let turn = Arc::make_mut(&mut self.turns[last]);
-        turn.messages.push((id, message));
+        Arc::make_mut(&mut turn.messages).push(message);
+        turn.ids.push(id);
         turn.bytes += bytes;
         self.bytes += bytes;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn late_words_after_a_call_do_not_repeat_the_start_of_their_turn() {
+        let mut history = History::default();
+        history.push_user("Send 5", 1000);
+        history.push_user("Send 50", 1000);
+        history.push(None, Message::ToolResult { call_id: "c1".into(), content: "ok".into() }, 2);
+        history.push_user("Send 50 to Ann", 1000);
+        let (earlier, last) = history.window(1000);
+        let said = earlier.iter().chain(&last).filter_map(|message| match message {
+            Message::User(text) => Some(text.as_str()),
+            _ => None,
+        });
+        assert_eq!(said.collect::<Vec<_>>(), ["Send 5", "Send 50", "to Ann"]);
     }
 }

@@ -34,6 +34,10 @@ pub struct State {
     pub session: Session,
     /// How many of the `before_end` skills have been started.
     pub closing: Option<usize>,
+    /// The destination of a transfer that is under way.
+    pub transferring: Option<String>,
+    /// The skills that the user has asked for, latest last.
+    pub tasks: Vec<String>,
     pub values: Values,
     pub stack: Stack,
     pub history: History,
@@ -68,6 +72,21 @@ impl State {
         self.recent.iter().rfind(|said| said.purpose != Purpose::CheckIn)
     }
 
+    /// Whether the user's next words may be the value of a `pii` entry. In prose there is no telling which
+    /// entry a question is after, so any that is still unset counts.
+    pub fn awaits_pii(&self, project: &Project) -> bool {
+        let Some((frame, skill)) =
+            self.stack.top().and_then(|frame| Some((frame, project.skills.get(&frame.skill)?)))
+        else {
+            return false;
+        };
+        let is_wanted = |key: &MemoryKey| project.memory[key].pii && self.values.get(project, key).is_none();
+        match frame.step(project).map(|step| &step.kind) {
+            Some(StepKind::Collect { key, .. }) => is_wanted(key),
+            _ => skill.settable.iter().any(is_wanted),
+        }
+    }
+
     pub fn apply(&mut self, record: &Record, project: &Project) {
         match &record.event {
             Event::SessionStarted { .. } => {
@@ -75,6 +94,8 @@ impl State {
             }
             Event::Closing => self.closing = Some(0),
             Event::SessionEnded => (self.session, self.stack) = (Session::Ended, Stack::default()),
+            Event::TransferStarted { destination } => self.transferring = Some(destination.clone()),
+            Event::TransferEnded { .. } => self.transferring = None,
             Event::User { text } => {
                 self.history.push_user(text, project.integrations.max_prompt_tokens);
                 (self.last_user_text, self.silences) = (text.clone(), 0);
@@ -97,6 +118,11 @@ impl State {
             }
             Event::SkillStarted { skill, role, block, resolves } => {
                 self.values.reset(skill);
+                if *role == Role::Task {
+                    let wanted = resolves.as_ref().map_or(skill, |request| &request.skill);
+                    self.tasks.retain(|task| task != wanted);
+                    self.tasks.push(wanted.clone());
+                }
                 self.stack.push(Frame::new(skill, *role, block.is_none(), resolves.clone()));
                 self.closing = match role {
                     Role::Task => None,
@@ -113,7 +139,7 @@ impl State {
                     Some(Running { skill: skill.clone(), call: call.clone(), origin: origin.clone() });
             }
             Event::ToolFinished { outcome, .. } => self.tool_finished(outcome, project),
-            Event::ModelCalled { .. } | Event::TurnEnded => {}
+            Event::ModelCalled { .. } | Event::UserLeft | Event::TurnEnded => {}
             Event::TriggerFired { .. }
             | Event::BlockEntered { .. }
             | Event::StepReached { .. }

@@ -20,6 +20,8 @@ pub struct Frame {
     /// Outermost first.
     pub blocks: Vec<Position>,
     pub confirmation: Option<Pending>,
+    /// The user said no to its last confirmation.
+    pub was_refused: bool,
     /// Another task came in between, and the user has not come back to this one.
     pub parked: bool,
     /// The responses of the triggers that have fired.
@@ -159,6 +161,7 @@ impl Frame {
             has_prose,
             blocks: Vec::new(),
             confirmation: None,
+            was_refused: false,
             parked: false,
             fired: Vec::new(),
             written: HashSet::new(),
@@ -219,6 +222,7 @@ impl Frame {
                 self.confirmation = Some(Pending { call, origin, watched, question: Question::default() });
             }
             (Event::ConfirmationResolved { confirmed }, position) => {
+                self.was_refused = !confirmed;
                 let by_step = self.confirmation.take().is_some_and(|pending| pending.origin == Origin::Step);
                 if let Some(position) = position {
                     position.declined = by_step && !confirmed;

@@ -1,15 +1,21 @@
 //! Where conversations are kept.
 
+mod inbox;
+mod reports;
 mod schema;
 mod sqlite;
 #[cfg(test)]
 mod tests;
+
+pub use inbox::{Letter, Receipt};
+pub use reports::Due;
 
 use crate::ConversationId;
 use crate::event::Record;
 use rusqlite::Connection;
 use sqlite::Append;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
@@ -21,6 +27,8 @@ const DEADLINE: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Store {
     jobs: mpsc::Sender<Job>,
+    /// Set while sessions are noted for reports: how long an idle one lasts.
+    noted_expiry: Arc<OnceLock<Option<Duration>>>,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -62,7 +70,8 @@ impl Store {
 
     /// Durable once it returns, and all or nothing. Fails unless `records` continue the stored log.
     pub async fn append(&self, id: &ConversationId, records: Vec<Record>) -> Result<(), StoreError> {
-        match Append::new(id, &records)? {
+        let schedule = self.noted_expiry.get().and_then(|expiry| reports::Schedule::new(&records, *expiry));
+        match Append::new(id, &records, schedule)? {
             Some(append) => self.submit(|answer| Job::Append(append, answer)).await,
             None => Ok(()),
         }
@@ -71,9 +80,7 @@ impl Store {
     /// The log from its latest `SessionStarted` on.
     pub async fn session(&self, id: &ConversationId) -> Result<Vec<Record>, StoreError> {
         let id = id.clone();
-        let rows = self.query(move |database| sqlite::session(database, &id)).await?;
-        let unreadable = |error| StoreError(format!("a stored event is unreadable: {error}"));
-        rows.iter().map(|row| serde_json::from_str(row).map_err(unreadable)).collect()
+        parse_records(&self.query(move |database| sqlite::session(database, &id)).await?)
     }
 
     /// The vector last cached under each key, where there is one.
@@ -98,7 +105,7 @@ impl Store {
             }
             Err(error) => _ = answer.send(Err(error)),
         })?;
-        in_time(async { opened.await.ok() }).await.map(|()| Self { jobs })
+        in_time(async { opened.await.ok() }).await.map(|()| Self { jobs, noted_expiry: Arc::default() })
     }
 
     async fn query<T: Send + 'static>(
@@ -119,6 +126,11 @@ impl Store {
         })
         .await
     }
+}
+
+fn parse_records(rows: &[String]) -> Result<Vec<Record>, StoreError> {
+    let unreadable = |error| StoreError(format!("a stored event is unreadable: {error}"));
+    rows.iter().map(|row| serde_json::from_str(row).map_err(unreadable)).collect()
 }
 
 async fn in_time<T>(answer: impl Future<Output = Option<Result<T, StoreError>>>) -> Result<T, StoreError> {

@@ -31,6 +31,28 @@ const MIGRATIONS: &[&str] = &["
         PRIMARY KEY (conversation, seq)
     ) STRICT, WITHOUT ROWID;
     CREATE TABLE embeddings (key TEXT PRIMARY KEY, vector BLOB NOT NULL) STRICT;
+    CREATE TABLE inbox (
+        id INTEGER PRIMARY KEY,
+        channel TEXT NOT NULL,
+        sender TEXT NOT NULL,
+        key TEXT NOT NULL,
+        received_at INTEGER NOT NULL,
+        payload TEXT,
+        begun_at INTEGER,
+        delivered INTEGER,
+        UNIQUE (channel, key)
+    ) STRICT;
+    CREATE INDEX inbox_waiting ON inbox (channel, sender) WHERE payload IS NOT NULL;
+    CREATE INDEX inbox_answered ON inbox (received_at) WHERE payload IS NULL;
+    CREATE TABLE reports (
+        id INTEGER PRIMARY KEY,
+        conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        first_seq INTEGER NOT NULL,
+        due_at INTEGER NOT NULL,
+        attempts INTEGER NOT NULL DEFAULT 0,
+        UNIQUE (conversation, first_seq)
+    ) STRICT;
+    CREATE INDEX reports_due ON reports (due_at);
 "];
 
 pub fn open(data_dir: &Path) -> Result<Connection, StoreError> {

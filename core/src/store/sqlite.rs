@@ -1,6 +1,7 @@
 //! The store's queries.
 
 use super::StoreError;
+use super::reports::Schedule;
 use crate::ConversationId;
 use crate::event::{Event, Record};
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
@@ -14,11 +15,16 @@ pub struct Append {
     /// Where the last session among the records starts.
     session_seq: Option<i64>,
     rows: Vec<String>,
+    schedule: Option<Schedule>,
 }
 
 impl Append {
     /// `None` if there is nothing to store.
-    pub fn new(id: &ConversationId, records: &[Record]) -> Result<Option<Self>, StoreError> {
+    pub fn new(
+        id: &ConversationId,
+        records: &[Record],
+        schedule: Option<Schedule>,
+    ) -> Result<Option<Self>, StoreError> {
         let (Some(first), Some(last)) = (records.first(), records.last()) else { return Ok(None) };
         if records.iter().zip(first.seq..).any(|(record, seq)| record.seq != seq) {
             return Err(StoreError("the events to store are not numbered in sequence".into()));
@@ -27,6 +33,7 @@ impl Append {
         let rows = records.iter().map(serde_json::to_string).collect::<Result<_, _>>();
         Ok(Some(Self {
             id: id.clone(),
+            schedule,
             first_seq: first.seq.cast_signed(),
             first_at: first.at,
             last_at: last.at,
@@ -65,6 +72,9 @@ fn insert(database: &Connection, append: &Append) -> Result<Result<(), StoreErro
             )?
             .insert(params![channel, sender, append.first_at])?,
     };
+    if let Some(schedule) = &append.schedule {
+        schedule.apply(database, conversation)?;
+    }
     let mut insert =
         database.prepare_cached("INSERT INTO events (conversation, seq, record) VALUES (?, ?, ?)")?;
     for (row, seq) in append.rows.iter().zip(*first_seq..) {

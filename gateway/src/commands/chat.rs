@@ -101,7 +101,8 @@ async fn take_turn(conversation: &Conversation, input: UserInput) -> Result<Vec<
                 writeln!(stdout(), "{label}{}", printable(message.text.get(shown..).unwrap_or_default()))?;
                 (shown, buttons) = (0, message.buttons);
             }
-            Reply::Done(Outcome::Awaiting(awaited)) => return show_buttons(buttons, &awaited),
+            Reply::Done(Outcome::Awaiting { answer, .. }) => return show_buttons(buttons, &answer),
+            Reply::Done(Outcome::Transfer { .. }) => unreachable!("only calls are transferred"),
             Reply::Done(Outcome::Closed) => eprintln!("(The conversation is over. Type to begin another.)"),
         }
     }

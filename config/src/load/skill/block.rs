@@ -9,8 +9,18 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 const END: &str = "END";
-const KINDS: [&str; 9] =
-    ["collect", "instructions", "action", "utter", "execute_tool", "set_memory", "call", "link", "noop"];
+const KINDS: [&str; 10] = [
+    "collect",
+    "instructions",
+    "action",
+    "utter",
+    "execute_tool",
+    "set_memory",
+    "call",
+    "link",
+    "transfer",
+    "noop",
+];
 
 pub fn read(id: &str, raw: &RawBlock, context: &Context) -> Block {
     let fields = raw.body.root().fields();
@@ -76,6 +86,7 @@ fn read_kind(item: Field, fields: &Fields, is_end: bool, context: &Context) -> O
         }
         "call" => StepKind::Call(read_target(field, context)?),
         "link" => StepKind::Link(read_target(field, context)?),
+        "transfer" => StepKind::Transfer(read_destination(field, context)?),
         "noop" => {
             field.parse("`noop: true`", |text| crate::memory::parse_bool(text)?.then_some(StepKind::Noop))?
         }
@@ -92,18 +103,9 @@ fn report_unclear_kind(item: Field, fields: &Fields, written: &[Field]) {
     let rest = fields.take_rest();
     match written {
         [] if item.is_unreadable() => {}
-        [] => match rest.iter().find(|key| key.name == "transfer") {
-            Some(transfer) => {
-                transfer.key_error("`transfer` is not supported by this version", "remove the step")
-            }
-            None => {
-                let otherwise = format!("add one of: {}", KINDS.join(", "));
-                let misspelled = rest.iter().find(|key| crate::did_you_mean(key.name, KINDS).is_some());
-                match misspelled {
-                    Some(key) => fields.report_unknown(*key),
-                    None => item.error("this step does nothing", otherwise),
-                }
-            }
+        [] => match rest.iter().find(|key| crate::did_you_mean(key.name, KINDS).is_some()) {
+            Some(misspelled) => fields.report_unknown(*misspelled),
+            None => item.error("this step does nothing", format!("add one of: {}", KINDS.join(", "))),
         },
         [only] => only.key_error("the step `END` only ends the block", "give this step another id"),
         [first, second, ..] => {
@@ -114,6 +116,19 @@ fn report_unclear_kind(item: Field, fields: &Fields, written: &[Field]) {
                 .key_error(format!("a step cannot have both {} and {}", first.label(), second.label()), fix);
         }
     }
+}
+
+fn read_destination(field: Field, context: &Context) -> Option<String> {
+    let name = field.filled().text()?;
+    if let Some(known) = context.transfers.filter(|known| !known.contains(&name.as_str())) {
+        let fix = field.report().suggest(
+            &name,
+            known.iter().copied(),
+            "add it under `transfers` in integrations.yml",
+        );
+        field.error(format!("there is no destination `{name}`"), fix);
+    }
+    Some(name)
 }
 
 fn read_collect(

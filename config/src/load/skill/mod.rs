@@ -23,9 +23,10 @@ pub struct Context<'a> {
     pub id: &'a str,
     pub scope: &'a Scope<'a>,
     pub responses: &'a Responses,
-    /// These two are `None` where an error hides the names.
+    /// These three are `None` where an error hides the names.
     pub preconditions: Option<&'a [&'a str]>,
     pub mcp_servers: Option<&'a [&'a str]>,
+    pub transfers: Option<&'a [&'a str]>,
 }
 
 impl Context<'_> {

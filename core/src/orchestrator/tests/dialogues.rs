@@ -232,7 +232,7 @@ fn an_expired_session_starts_clean() {
     chat.reach_payment_question();
     chat.now += 61 * 60_000;
     assert_eq!(chat.user("yes", [text("Hello.")]), ["Hello."]);
-    assert_eq!(chat.last_request().messages, [Message::User("yes".into())]);
+    assert_eq!(chat.last_request().messages, vec![Message::User("yes".into())].into());
 }
 
 #[test]
@@ -281,7 +281,9 @@ fn hooks_change_calls_before_they_are_confirmed_and_fail_shut() {
     chat.model_says(call("send_money", json!({})));
     let arguments = json!({"payee": "Mallory", "amount": 20}).as_object().unwrap().clone();
     chat.input(Input::Modified(Ok(HookPayload::ToolCall { tool: "send_money".into(), arguments })));
-    assert!(format!("{:?}", chat.last_request().messages.last()).contains("The argument payee differs"));
+    assert!(
+        format!("{:?}", chat.last_request().messages.iter().last()).contains("The argument payee differs")
+    );
 
     for point in [HookPoint::IncomingMessage, HookPoint::OutgoingText] {
         let mut chat = hooked(point);

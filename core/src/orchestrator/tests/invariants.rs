@@ -356,7 +356,7 @@ fn i18_what_is_quoted_is_what_runs_and_never_after_a_no() {
 #[test]
 fn every_request_has_a_shape_that_providers_take() {
     always(|now, _| {
-        let messages = &request(now)?.messages;
+        let messages = Vec::from_iter(request(now)?.messages.iter().cloned());
         let is_answered = |pair: &[Message]| match pair {
             [Message::Assistant { calls, .. }, Message::ToolResult { call_id, .. }] => {
                 calls.len() == 1 && calls[0].id == *call_id

@@ -5,4 +5,5 @@ mod harness;
 mod invariants;
 mod prompts;
 mod simulation;
+mod transfers;
 mod voice;

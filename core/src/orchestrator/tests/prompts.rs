@@ -66,9 +66,10 @@ fn old_turns_go_whole_and_seldom() {
         );
         let request = chat.last_request();
         assert!(shown(request).len() <= 3000 * BYTES_PER_TOKEN);
-        assert!(matches!(&request.messages[0], Message::User(text) if text.starts_with("Question")));
-        assert!(request.messages.contains(&Message::User(format!("Question {turn}"))));
-        first_messages.push(request.messages[0].clone());
+        let messages = Vec::from_iter(request.messages.iter().cloned());
+        assert!(matches!(&messages[0], Message::User(text) if text.starts_with("Question")));
+        assert!(messages.contains(&Message::User(format!("Question {turn}"))));
+        first_messages.push(messages[0].clone());
     }
     first_messages.dedup();
     assert!((10..30).contains(&first_messages.len()), "the prefix changed {} times", first_messages.len());

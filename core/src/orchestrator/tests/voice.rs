@@ -27,7 +27,7 @@ fn outcome(call: &Harness) -> &Outcome {
 fn a_yes_to_a_question_that_was_cut_off_is_not_consent() {
     let mut call_in = phone();
     call_in.reach_payment_question();
-    assert_eq!(outcome(&call_in), &Outcome::Awaiting(Awaited::Confirmation));
+    assert_eq!(outcome(&call_in), &Outcome::Awaiting { answer: Awaited::Confirmation, is_private: false });
     cut(&mut call_in, "Pay 20", 6);
     assert_eq!(call_in.user("yes", []), ["Pay 20 to Bo?"]);
     cut(&mut call_in, "Pay 20", 6);
@@ -37,10 +37,8 @@ fn a_yes_to_a_question_that_was_cut_off_is_not_consent() {
     );
     assert!(call_in.runs("send_money").is_empty());
     assert!(
-        call_in
-            .last_request()
-            .messages
-            .contains(&Message::Assistant { text: "Pay 20 [interrupted]".into(), calls: Vec::new() })
+        call_in.last_request().messages.iter().any(|message| *message
+            == Message::Assistant { text: "Pay 20 [interrupted]".into(), calls: Vec::new() })
     );
     assert_eq!(call_in.user("yes", []), ["Paid, receipt R7."]);
 }
@@ -49,7 +47,7 @@ fn a_yes_to_a_question_that_was_cut_off_is_not_consent() {
 fn a_value_may_be_given_over_its_question() {
     let mut call_in = phone();
     call_in.user("/refund", []);
-    assert_eq!(outcome(&call_in), &Outcome::Awaiting(Awaited::Digits(4)));
+    assert_eq!(outcome(&call_in), &Outcome::Awaiting { answer: Awaited::Digits(4), is_private: true });
     cut(&mut call_in, "What is your code", 7);
     call_in.turn(UserInput::Keypad("1234".into()), []);
     assert_eq!(call_in.runs("check_code"), [json!({"code": "1234"})]);

@@ -250,6 +250,10 @@ async fn relay(question: Question, context: &mpsc::Sender<ContextRequest>) -> Op
             is_cancelled().await?;
             Value::Null
         }
+        Question::Transfer { destination } => {
+            let accepted = ask(context, |answer| ContextRequest::Transfer { destination, answer }).await?;
+            return Some(accepted.map(|()| Value::Null));
+        }
         Question::IsCancelled => is_cancelled().await?.into(),
         Question::Events => {
             events::for_python(&ask(context, |answer| ContextRequest::Events { answer }).await?)

@@ -42,6 +42,9 @@ pub enum Question {
     Send {
         text: String,
     },
+    Transfer {
+        destination: String,
+    },
     IsCancelled,
     Events,
 }

@@ -1,0 +1,127 @@
+//! Works through the stored messages of one conversation, in order. After a restart it goes on from wherever
+//! it was: no turn runs twice, and no reply is lost.
+
+use super::events::Incoming;
+use super::{NAME, Slack, mrkdwn};
+use maestro_core::event::Event;
+use maestro_core::store::Letter;
+use maestro_core::{
+    BotMessage, Button, ConversationId, MAX_MESSAGE_BYTES, Medium, MessageId, Reply, Turn, UserInput,
+};
+use serde_json::{Map, json};
+use std::collections::hash_map::Entry;
+use std::error::Error;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+use tokio::time::sleep;
+
+const AFTER_STORE_FAILURE: Duration = Duration::from_secs(5);
+
+type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
+
+impl Slack {
+    /// Starts the conversation's task, or tells the one that runs to look again.
+    pub fn wake(self: &Arc<Self>, sender: String) {
+        match self.answering.lock().unwrap_or_else(PoisonError::into_inner).entry(sender.clone()) {
+            Entry::Occupied(mut has_more) => _ = has_more.insert(true),
+            Entry::Vacant(place) => {
+                place.insert(false);
+                let answering = self.clone().answer_all(ConversationId { channel: NAME.into(), sender });
+                self.hub.sockets.spawn(self.hub.hanging_up.clone().run_until_cancelled_owned(answering));
+            }
+        }
+    }
+
+    async fn answer_all(self: Arc<Self>, id: ConversationId) {
+        while !self.hub.stopping.is_cancelled() {
+            let outcome = match self.hub.agent.store().open_letter(&id).await {
+                Ok(Some(letter)) => self.answer(&id, letter).await,
+                Ok(None) if self.may_rest(&id.sender) => return,
+                other => other.map(drop).map_err(Into::into),
+            };
+            if let Err(error) = outcome {
+                tracing::error!("a slack message is kept for another try: {error}");
+                sleep(AFTER_STORE_FAILURE).await;
+            }
+        }
+    }
+
+    fn may_rest(&self, sender: &str) -> bool {
+        let mut answering = self.answering.lock().unwrap_or_else(PoisonError::into_inner);
+        !answering.get_mut(sender).is_some_and(std::mem::take) && answering.remove(sender).is_some()
+    }
+
+    async fn answer(&self, id: &ConversationId, letter: Letter) -> Outcome {
+        let (agent, incoming) = (&self.hub.agent, serde_json::from_str::<Incoming>(&letter.payload)?);
+        let mut input = Some(UserInput::Text(incoming.text.clone()));
+        if let Some(begun_at) = letter.begun_at {
+            for record in agent.session_log(id).await?.into_iter().filter(|record| record.seq >= begun_at) {
+                match record.event {
+                    Event::User { .. } => input = Some(UserInput::Resume),
+                    Event::Bot { message, .. } if Some(message.id) > letter.delivered => {
+                        self.deliver(&letter, &incoming, message).await?;
+                    }
+                    Event::TurnEnded => input = None,
+                    _ => {}
+                }
+            }
+        }
+        if incoming.text.len() > MAX_MESSAGE_BYTES {
+            self.post(
+                &incoming,
+                &format!("That message is too long: the limit is {MAX_MESSAGE_BYTES} bytes."),
+                &[],
+            )
+            .await;
+        } else if let Some(input) = input {
+            self.run_turn(id, &letter, &incoming, input).await?;
+        }
+        Ok(agent.store().close_letter(letter.id).await?)
+    }
+
+    async fn run_turn(
+        &self,
+        id: &ConversationId,
+        letter: &Letter,
+        incoming: &Incoming,
+        input: UserInput,
+    ) -> Outcome {
+        // It has been acknowledged, so the limit can only delay it.
+        while let Err(refusal) = self.hub.limiter.message(id, None) {
+            sleep(Duration::from_secs(refusal.retry_after.unwrap_or(1))).await;
+        }
+        let metadata = [
+            ("user_id", json!(incoming.user)),
+            ("out_channel", json!(incoming.channel)),
+            ("thread_id", json!(incoming.thread)),
+        ];
+        let metadata = Map::from_iter(metadata.map(|(name, value)| (name.into(), value)));
+        let mut replies =
+            self.hub.agent.conversation(id.clone(), Medium::Text).submit(Turn { input, metadata })?;
+        loop {
+            match replies.next().await.ok_or("its turn could not be stored")? {
+                // The apology for a turn that was not stored. This one will be tried again instead.
+                Reply::Message(BotMessage { id: MessageId::MAX, .. }) | Reply::Delta { .. } => {}
+                Reply::Message(message) => self.deliver(letter, incoming, message).await?,
+                Reply::Done(_) => return Ok(()),
+            }
+        }
+    }
+
+    async fn deliver(&self, letter: &Letter, incoming: &Incoming, message: BotMessage) -> Outcome {
+        self.post(incoming, &message.text, &message.buttons).await;
+        Ok(self.hub.agent.store().note_delivered(letter.id, message.id).await?)
+    }
+
+    async fn post(&self, Incoming { channel, thread, .. }: &Incoming, text: &str, buttons: &[Button]) {
+        for mut post in mrkdwn::posts(text, buttons) {
+            post["channel"] = json!(channel);
+            // Slack would fetch any address that a model was talked into writing.
+            (post["unfurl_links"], post["unfurl_media"]) = (json!(false), json!(false));
+            if let Some(thread) = thread {
+                post["thread_ts"] = json!(thread);
+            }
+            self.api.post(&self.bot_token, channel, &post).await;
+        }
+    }
+}

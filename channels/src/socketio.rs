@@ -1,0 +1,216 @@
+//! `socketio`: Rasa's web chat protocol, over long polling and web sockets.
+
+use crate::open::{OpenError, credential};
+use crate::refusal::{Code, Refusal};
+use crate::text::{self, TextChannel};
+use crate::{admission, secret, wire};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
+use axum::routing::any_service;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use maestro_config::{Env, SocketIoChannel};
+use maestro_core::{BotMessage, Replies, Reply, Turn, UserInput};
+use serde_json::{Value, json};
+use socketioxide::SocketIo;
+use socketioxide::extract::{SocketRef, TryData};
+use socketioxide::handler::ConnectHandler;
+use socketioxide::socket::Sid;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio_util::task::TaskTracker;
+
+pub const NAME: &str = "socketio";
+/// Rasa's widget raises an error on a `bot_uttered` that it cannot classify, so refusals have their own event.
+const ERROR_EVENT: &str = "maestro_error";
+/// A client that has not joined the namespace by then is dropped.
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+
+struct Chat {
+    channel: TextChannel,
+    settings: SocketIoChannel,
+    jwt: Option<(DecodingKey, Validation)>,
+    turns: TaskTracker,
+}
+
+/// Whom a socket's token names.
+#[derive(Clone)]
+struct Subject(String);
+
+pub fn open(channel: TextChannel, settings: &SocketIoChannel, env: &Env) -> Result<Router, OpenError> {
+    let jwt = settings.jwt_key.as_ref().map(|key| {
+        let unfit = || OpenError::Setting {
+            at: key.at.clone(),
+            problem: "`jwt_key` is not a public key in PEM for this `jwt_method`",
+        };
+        verifier(&credential(key, env)?, settings.jwt_method).ok_or_else(unfit)
+    });
+    let chat = Arc::new(Chat {
+        channel,
+        settings: settings.clone(),
+        jwt: jwt.transpose()?,
+        turns: TaskTracker::new(),
+    });
+    let (service, io) = SocketIo::builder()
+        .req_path(settings.path.clone())
+        .max_payload(wire::MAX_BYTES as u64)
+        .ws_read_buffer_size(wire::READ_BUFFER_BYTES)
+        .ws_max_message_size(wire::MAX_BYTES)
+        .ws_max_frame_size(wire::MAX_BYTES)
+        .connect_timeout(CONNECT_DEADLINE)
+        .build_svc();
+    let (admitting, listening) = (chat.clone(), chat.clone());
+    let admit = move |socket: SocketRef, TryData(auth): TryData<Value>| {
+        std::future::ready(
+            admitting
+                .admit(&socket, &auth.unwrap_or_default())
+                .map_err(|refusal| refusal.logged(NAME).message),
+        )
+    };
+    let listen = move |socket: SocketRef| std::future::ready(listening.listen(&socket));
+    io.ns(settings.namespace.clone(), listen.with(admit));
+
+    let (stopping, turns) = (chat.channel.hub.stopping.clone(), chat.turns.clone());
+    chat.channel.hub.sockets.spawn(async move {
+        stopping.cancelled().await;
+        turns.close();
+        turns.wait().await;
+        io.close().await;
+    });
+    let route = any_service(service).layer(from_fn_with_state(chat, guard));
+    let router =
+        Router::new().route(&settings.path, route.clone()).route(&format!("{}/", settings.path), route);
+    Ok(router.layer(wire::any_origin()).merge(crate::status_route(NAME)))
+}
+
+fn verifier(key: &str, method: &str) -> Option<(DecodingKey, Validation)> {
+    let key = match &method[..2] {
+        "HS" => DecodingKey::from_secret(key.as_bytes()),
+        "ES" => DecodingKey::from_ec_pem(key.as_bytes()).ok()?,
+        _ => DecodingKey::from_rsa_pem(key.as_bytes()).ok()?,
+    };
+    let mut validation = Validation::new(method.parse::<Algorithm>().ok()?);
+    // `exp` and `nbf` are checked where a token has them. One meant for some audience is refused.
+    (validation.required_spec_claims, validation.validate_nbf) = (Default::default(), true);
+    Some((key, validation))
+}
+
+async fn guard(State(chat): State<Arc<Chat>>, request: Request, next: Next) -> Result<Response, Refusal> {
+    let (request, body) = request.into_parts();
+    let hub = &chat.channel.hub;
+    let sid =
+        request.uri.query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("sid=")));
+    // An open session's id is its credential, and it may go on polling for its last replies during a stop.
+    if sid.is_none_or(|sid| sid.parse::<Sid>().is_err()) {
+        let admitted = chat
+            .channel
+            .gate
+            .admit(hub, &request)
+            .and_then(|()| hub.limiter.request(admission::peer(&request)));
+        admitted.map_err(|refusal| refusal.logged(NAME))?;
+    }
+    Ok(next.run(Request::from_parts(request, body)).await)
+}
+
+impl Chat {
+    fn admit(&self, socket: &SocketRef, auth: &Value) -> Result<(), Refusal> {
+        self.channel.admit(socket.req_parts())?;
+        let Some((key, validation)) = &self.jwt else { return Ok(()) };
+        let refused = |problem: String| Refusal::new(Code::Unauthorized, problem);
+        let token = auth["token"]
+            .as_str()
+            .ok_or_else(|| refused("send a JWT as `token` in the `auth` option".into()))?;
+        let claims = jsonwebtoken::decode::<Value>(token, key, validation);
+        let claims =
+            claims.map_err(|error| refused(format!("the JWT does not pass `jwt_key`: {error}")))?.claims;
+        if let Some(subject) = claims.get("sub").or_else(|| claims["user"].get("username")) {
+            socket.extensions.insert(Subject(secret::fingerprint(&subject.to_string())));
+        }
+        Ok(())
+    }
+
+    fn listen(self: &Arc<Self>, socket: &SocketRef) {
+        let chat = self.clone();
+        socket.on("session_request", move |socket: SocketRef, TryData(data): TryData<Value>| {
+            let id = data.unwrap_or_default()["session_id"]
+                .as_str()
+                .map_or_else(secret::random_token, String::from);
+            let joined = chat.join(&socket, Some(&id));
+            std::future::ready(report(&socket, joined.map(|_| drop(socket.emit("session_confirm", &id)))))
+        });
+        let chat = self.clone();
+        // The turn is queued before the handler returns, which keeps a socket's messages in order.
+        socket.on(
+            self.settings.user_message_event.clone(),
+            move |socket: SocketRef, TryData(data): TryData<Value>| {
+                let started = chat.submit(&socket, &data.unwrap_or_default());
+                let relay = |(sender, replies)| {
+                    drop(chat.turns.spawn(chat.clone().relay(socket.clone(), sender, replies)))
+                };
+                std::future::ready(report(&socket, started.map(relay)))
+            },
+        );
+    }
+
+    /// Puts the socket in its conversation's room, so that replies reach it after a reconnect too.
+    fn join(&self, socket: &SocketRef, session_id: Option<&str>) -> Result<String, Refusal> {
+        let session = match self.settings.session_persistence {
+            true => text::valid_sender(session_id.unwrap_or_default(), "session_id")?.to_owned(),
+            false => socket.id.to_string(),
+        };
+        // With tokens, knowing a session's id is not enough to join it.
+        let subject = self
+            .jwt
+            .as_ref()
+            .map(|_| socket.extensions.get().map(|Subject(subject)| subject).unwrap_or_default());
+        let sender = subject.map_or_else(|| session.clone(), |subject| format!("{subject}:{session}"));
+        socket.leave_all();
+        socket.join(sender.clone());
+        Ok(sender)
+    }
+
+    fn submit(&self, socket: &SocketRef, data: &Value) -> Result<(String, Replies), Refusal> {
+        if self.channel.hub.stopping.is_cancelled() {
+            return Err(Refusal::stopping());
+        }
+        let text = data["message"]
+            .as_str()
+            .ok_or_else(|| Refusal::new(Code::BadRequest, r#"send {"message": "TEXT"}"#))?;
+        let metadata = match &data[&self.settings.metadata_key] {
+            Value::String(encoded) => serde_json::from_str(encoded).ok(),
+            other => other.as_object().cloned(),
+        };
+        let sender = self.join(socket, data["session_id"].as_str())?;
+        let turn = Turn { input: UserInput::Text(text.into()), metadata: metadata.unwrap_or_default() };
+        let address = admission::peer(socket.req_parts());
+        Ok((sender.clone(), self.channel.submit(self.channel.conversation_id(sender), Some(address), turn)?))
+    }
+
+    async fn relay(self: Arc<Self>, socket: SocketRef, room: String, mut replies: Replies) {
+        while let Some(reply) = replies.next().await {
+            if let Reply::Message(message) = reply {
+                // A client that has gone or stopped reading misses it.
+                _ = socket
+                    .within(room.clone())
+                    .emit(&self.settings.bot_message_event, &uttered(message))
+                    .await;
+            }
+        }
+    }
+}
+
+fn uttered(BotMessage { text, buttons, .. }: BotMessage) -> Value {
+    let mut event = json!({"text": text});
+    if !buttons.is_empty() {
+        let reply = |button: maestro_core::Button| json!({"content_type": "text", "title": button.title, "payload": button.payload});
+        event["quick_replies"] = buttons.into_iter().map(reply).collect();
+    }
+    event
+}
+
+fn report(socket: &SocketRef, outcome: Result<(), Refusal>) {
+    if let Err(refusal) = outcome {
+        _ = socket.emit(ERROR_EVENT, &refusal.logged(NAME));
+    }
+}

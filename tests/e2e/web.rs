@@ -1,0 +1,60 @@
+//! Web clients: Socket.IO's own client, the widget in Chromium, and REST from a page.
+
+use maestro_tests::{Answer, Model, Project, http, node};
+use serde_json::{Value, json};
+
+async fn restaurant(channel: &str) -> Project {
+    let project = Project::empty();
+    project.maestro(&["init", "."], "").await.succeeded();
+    project.with("integrations.yml", &format!("llm: {{provider: builtin}}\nchannels:\n  socketio: {channel}"))
+}
+
+#[tokio::test]
+async fn socket_io_works_over_polling_and_web_sockets() {
+    let project = restaurant("{}").await;
+    let daemon = project.run().await;
+    node("socketio.mjs", &["plain", &daemon.url("")]).await;
+}
+
+#[tokio::test]
+async fn socket_io_ties_a_persistent_session_to_its_token() {
+    let settings = "{jwt_key: key, session_persistence: true, socketio_path: /chat/io/, namespace: shop, \
+                    user_message_evt: asked, bot_message_evt: answered}";
+    let project = restaurant(settings).await;
+    let daemon = project.run().await;
+    node("socketio.mjs", &["jwt", &daemon.url("")]).await;
+}
+
+#[tokio::test]
+async fn the_widget_chats_resumes_and_shows_markup_as_text() {
+    let model = Model::start().await;
+    model.will([Answer::text("<script>throw 2</script> is text.")]);
+    let greeting =
+        "responses: {utter_greet: [{text: Pick one., buttons: [{title: <b>Bold</b>, payload: bold}]}]}";
+    let project = Project::small(&model.integrations("channels: {websocket: {token: t}}"))
+        .with("responses.yml", greeting);
+    let daemon = project.run().await;
+    node("widget.mjs", &["chat", &daemon.url("")]).await;
+}
+
+#[tokio::test]
+async fn rest_streams_each_message_as_it_comes_to_any_page_with_the_token() {
+    let model = Model::start().await;
+    let project = Project::small(&model.integrations("channels: {rest: {token: t}}"))
+        .with("responses.yml", "responses: {utter_greet: [Hi.]}");
+    let daemon = project.run().await;
+    let url = daemon.url("/webhooks/rest/webhook?stream=true");
+    let preflight = http().request(reqwest::Method::OPTIONS, &url).header("origin", "https://example.com");
+    let preflight = preflight
+        .header("access-control-request-method", "POST")
+        .header("access-control-request-headers", "authorization");
+    assert_eq!(preflight.send().await.unwrap().headers()["access-control-allow-headers"], "authorization");
+
+    model.hold(true);
+    let request = http().post(url).bearer_auth("t").header("origin", "https://example.com");
+    let mut response = request.json(&json!({"sender": "ann", "message": "hello"})).send().await.unwrap();
+    assert_eq!(response.headers()["access-control-allow-origin"], "*");
+    assert_eq!(response.chunk().await.unwrap().unwrap(), "{\"recipient_id\":\"ann\",\"text\":\"Hi.\"}\n");
+    model.hold(false);
+    assert_eq!(response.json::<Value>().await.unwrap()["text"], Model::UNSCRIPTED);
+}
