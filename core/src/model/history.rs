@@ -1,6 +1,6 @@
 //! Arranges messages in the order that the strictest providers accept.
 
-use super::{Message, ModelRequest, ToolCall};
+use super::{Message, Messages, ModelRequest, ToolCall};
 use maestro_config::Provider;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -51,9 +51,9 @@ impl<'a> Exchange<'a> {
 
 /// Starts with the user and ends with the user or a result. Nothing is blank, and the assistant speaks twice
 /// running only across results. Hooks may rewrite messages, so none of this is taken on trust.
-pub fn turns(messages: &[Message], join_user_messages: bool) -> Vec<Turn<'_>> {
-    let mut turns = Vec::with_capacity(messages.len() + 1);
-    for message in messages {
+pub fn turns(messages: &Messages, join_user_messages: bool) -> Vec<Turn<'_>> {
+    let mut turns = Vec::new();
+    for message in messages.iter() {
         match (message, turns.last_mut()) {
             (Message::User(more), Some(Turn::User(text))) if join_user_messages => join(text, more),
             (Message::User(text), _) => turns.push(Turn::User(or_nothing_said(text).into())),

@@ -6,7 +6,8 @@ mod endpoint;
 mod failure;
 mod group;
 mod history;
-pub(crate) mod http;
+pub mod http;
+mod messages;
 mod openai;
 mod reasoning;
 mod reply;
@@ -14,6 +15,7 @@ mod reply;
 mod tests;
 
 pub use group::Models;
+pub use messages::Messages;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::sync::Arc;
@@ -25,7 +27,7 @@ pub struct ModelRequest {
     /// The rest of the system prompt.
     pub live_prompt: String,
     /// Starts with a user message and ends with one or with a tool result. Each call has its result.
-    pub messages: Vec<Message>,
+    pub messages: Messages,
     pub tools: Vec<Arc<ToolSpec>>,
 }
 

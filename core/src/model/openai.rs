@@ -101,7 +101,7 @@ pub fn body(endpoint: &Endpoint, request: &ModelRequest) -> serde_json::Result<V
     let provider = endpoint.provider;
     let system = request.system_prompt();
     let turns = history::turns(&request.messages, !matches!(provider, Provider::OpenAi | Provider::Azure));
-    let mut messages = Vec::with_capacity(request.messages.len() + 2);
+    let mut messages = Vec::with_capacity(2 * turns.len() + 1);
     messages.extend((!system.is_empty()).then_some(Message::System { content: &system }));
     for turn in &turns {
         match turn {

@@ -1,7 +1,7 @@
 //! Hook payloads, to and from the fields of their Python classes.
 
 use super::{HookPayload, HookPoint};
-use crate::model::{Message, ModelRequest, ToolCall};
+use crate::model::{Message, Messages, ModelRequest, ToolCall};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -125,11 +125,11 @@ fn read_messages(request: &mut ModelRequest, written: Vec<Value>) -> Result<(), 
         Some(rest) => request.live_prompt = rest.trim_start_matches('\n').to_owned(),
         None => (request.stable_prompt, request.live_prompt) = (system, String::new()),
     }
-    request.messages = messages;
+    request.messages = messages.into();
     Ok(())
 }
 
-fn read_call(mut call: Value, originals: &[Message]) -> Result<ToolCall, String> {
+fn read_call(mut call: Value, originals: &Messages) -> Result<ToolCall, String> {
     let id: String = take(&mut call, "id")?;
     let mut function = take(&mut call, "function")?;
     let original = originals.iter().find_map(|message| match message {

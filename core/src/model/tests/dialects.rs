@@ -31,7 +31,8 @@ fn awkward() -> ModelRequest {
             result("c00000002"),
             Message::User("And?".into()),
             Message::User("".into()),
-        ],
+        ]
+        .into(),
     }
 }
 

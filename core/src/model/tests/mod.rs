@@ -128,7 +128,7 @@ fn says(content: &str) -> Answer {
 }
 
 fn hello() -> ModelRequest {
-    ModelRequest { messages: vec![Message::User("Hello".into())], ..ModelRequest::default() }
+    ModelRequest { messages: vec![Message::User("Hello".into())].into(), ..ModelRequest::default() }
 }
 
 type Ending = Result<(Vec<ToolCall>, Usage), String>;
