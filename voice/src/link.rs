@@ -1,12 +1,14 @@
 //! A web socket to a provider. It is polled by its call's own task, so audio crosses no channel.
 
 use crate::Error;
+use futures_util::task::AtomicWaker;
 use futures_util::{SinkExt, StreamExt};
 use rustls_platform_verifier::BuilderVerifierExt;
 use std::collections::VecDeque;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Wake, Waker, ready};
 use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
@@ -102,7 +104,23 @@ enum State {
     Open(Box<Socket>),
 }
 
+/// Tells the link's own wake-ups from the rest of its task's. Those come with each frame of the call, and reading
+/// an idle socket is dear.
+#[derive(Default)]
+struct Wakeup {
+    is_idle: AtomicBool,
+    task: AtomicWaker,
+}
+
+impl Wake for Wakeup {
+    fn wake(self: Arc<Self>) {
+        self.is_idle.store(false, Ordering::Release);
+        self.task.wake();
+    }
+}
+
 pub struct Link {
+    wakeup: Arc<Wakeup>,
     target: Target,
     state: State,
     unsent: VecDeque<Message>,
@@ -112,7 +130,13 @@ pub struct Link {
 impl Link {
     /// Begins to connect.
     pub fn new(target: Target) -> Self {
-        let mut link = Self { target, state: State::Closed, unsent: VecDeque::new(), is_flushed: true };
+        let mut link = Self {
+            wakeup: Arc::default(),
+            target,
+            state: State::Closed,
+            unsent: VecDeque::new(),
+            is_flushed: true,
+        };
         link.reopen(Duration::ZERO);
         link
     }
@@ -120,6 +144,7 @@ impl Link {
     /// Drops the connection and whatever was not sent on it.
     pub fn reopen(&mut self, after: Duration) {
         self.close();
+        self.stir();
         let target = self.target.clone();
         self.state = State::Connecting(Box::pin(async move {
             tokio::time::sleep(after).await;
@@ -146,6 +171,11 @@ impl Link {
     /// The message leaves during a later [`Link::poll`].
     pub fn send(&mut self, message: Message) {
         self.unsent.push_back(message);
+        self.stir();
+    }
+
+    fn stir(&self) {
+        self.wakeup.is_idle.store(false, Ordering::Release);
     }
 
     /// A provider's words, made fit for the log.
@@ -154,7 +184,13 @@ impl Link {
     }
 
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<LinkEvent> {
-        Poll::Ready(ready!(self.poll_socket(cx)).unwrap_or_else(|failure| {
+        self.wakeup.task.register(cx.waker());
+        if self.wakeup.is_idle.swap(true, Ordering::AcqRel) {
+            return Poll::Pending;
+        }
+        let event = ready!(self.poll_socket(&mut Context::from_waker(&self.wakeup.clone().into())));
+        self.stir();
+        Poll::Ready(event.unwrap_or_else(|failure| {
             self.close();
             LinkEvent::Lost(failure)
         }))

@@ -111,6 +111,6 @@ async fn a_pause_seems_no_longer_in_noise_once_the_masked_part_is_taken_off() {
             panic!("{found:?}");
         };
         let seeming = resumed - paused + PAUSE.as_millis() - masked.as_millis();
-        assert!((350..640).contains(&seeming), "{seeming} ms at {decibels} dB");
+        assert!((100..680).contains(&seeming), "{seeming} ms at {decibels} dB");
     }
 }

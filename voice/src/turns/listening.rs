@@ -36,6 +36,7 @@ impl TurnTaking {
                 let fresh = Utterance::new(self.sound_since.unwrap_or(self.now), self.bot_has_floor());
                 let utterance = self.utterance.get_or_insert(fresh);
                 (utterance.ended, utterance.transcript) = (None, Transcript::Open(self.now));
+                utterance.doubts = 0;
                 self.commands.push_back(Command::Cue(Cue::Speech));
             }
             Activity::OverEcho => self.line_echoes = true,

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 pub const USUAL_WAIT: Duration = Duration::from_millis(680);
 /// After a complete expected answer.
 const SHORT_WAIT: Duration = Duration::from_millis(300);
-/// Pauses between groups of digits reach 1.2 s.
-const LONG_WAIT: Duration = Duration::from_millis(1400);
+/// Pauses between groups of digits reach 1.2 s, and seem longer by the faint edges of the words.
+const LONG_WAIT: Duration = Duration::from_millis(1500);
 const MOST_ABANDONED: u8 = 2;
 /// Bytes of one turn's transcript, which is far more than a minute of speech.
 const LONGEST_TEXT: usize = 8192;

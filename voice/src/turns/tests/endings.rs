@@ -43,9 +43,9 @@ fn the_wait_follows_what_is_awaited_and_what_was_said() {
         (Answer::Confirmation, "yes", 680),
         (Answer::YesOrNo, "not today", 680),
         (Answer::Number, "$500", 680),
-        (Answer::Anything, "my card and", 1400),
-        (Answer::Anything, "it is 555 010", 1400),
-        (digits(4), "one two", 1400),
+        (Answer::Anything, "my card and", 1500),
+        (Answer::Anything, "it is 555 010", 1500),
+        (digits(4), "one two", 1500),
     ] {
         let mut call = Call::awaiting(answer);
         let ended = call.speak(400, words);

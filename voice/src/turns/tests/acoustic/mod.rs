@@ -153,7 +153,7 @@ async fn hesitant_callers_and_bad_lines_are_understood() {
 #[tokio::test]
 #[ignore = "a benchmark"]
 async fn benchmark_on_the_tuning_voices() {
-    measure(Voices::for_tuning(), 100).await;
+    measure(Voices::for_tuning(), 200).await;
 }
 
 #[tokio::test]

@@ -1,12 +1,13 @@
 //! The speech and noises that scenes are made of, all at 8 kHz.
 
 use crate::audio::{Clip, Encoding, Format};
-use crate::testing::{joined, prompt, rms, run};
+use crate::testing::{joined, rms, run, trimmed};
 use fastrand::Rng;
 
 /// The level of ordinary telephone speech, -24 dBFS.
 pub const SPEECH_LEVEL: f32 = 2000.0;
 const FRAME: usize = 160;
+const ASTERISK: &str = "/usr/share/asterisk/sounds";
 const SPHINX: &str = "/usr/share/pocketsphinx/test/data";
 const SENTENCES: &str = "I would like to change. The address on my last. Order number six. It was sent to. \
     My old flat. Could you check. What happened with. The payment I made. Last month. Well I think that. \
@@ -26,25 +27,8 @@ pub struct Voices {
 }
 
 impl Voices {
-    /// One recorded woman and two synthetic men.
+    /// The defaults were chosen on these: a recorded woman, several recorded men, and four synthetic voices.
     pub fn for_tuning() -> Self {
-        let prompts = |names: &str| names.split(' ').flat_map(|name| phrases(&prompt(name))).collect();
-        let group = |digits: &str| {
-            joined(digits.chars().map(|digit| crate::testing::trimmed(prompt(&format!("digits/{digit}")))))
-        };
-        let mut voices = Self {
-            sentences: vec![prompts("demo-congrats demo-instruct vm-instructions vm-intro dir-intro")],
-            digits: vec![
-                ["407", "296", "558", "314", "663"].iter().flat_map(|g| phrases(&group(g))).collect(),
-            ],
-            words: vec![prompts("vm-no vm-first vm-last digits/2 digits/6 digits/8 letters/f letters/s")],
-        };
-        ["kal16", "awb"].into_iter().for_each(|voice| voices.add_synthetic(voice));
-        voices
-    }
-
-    /// Recorded men and two more synthetic voices, none of which was heard while tuning.
-    pub fn held_out() -> Self {
         let wav = |name: String| phrases(&Clip::read_wav(format!("{SPHINX}/{name}.wav").as_ref()).unwrap());
         let raw = |name: &str| {
             let bytes = std::fs::read(format!("{SPHINX}/{name}.raw")).unwrap();
@@ -60,8 +44,27 @@ impl Voices {
             digits: vec![raw("numbers"), raw("tidigits/dhd.2934z")],
             words: Vec::new(),
         };
-        ["rms", "slt"].into_iter().for_each(|voice| voices.add_synthetic(voice));
+        voices.add_recorded("en");
+        ["kal16", "awb", "rms", "slt"].into_iter().for_each(|voice| voices.add_synthetic(voice));
         voices
+    }
+
+    /// Two recorded women and a man. Their language does not matter, since a scene supplies the words.
+    pub fn held_out() -> Self {
+        let mut voices = Self::default();
+        ["fr", "it", "ru"].into_iter().for_each(|language| voices.add_recorded(language));
+        voices
+    }
+
+    fn add_recorded(&mut self, language: &str) {
+        let read = |name: &str| Clip::read_wav(format!("{ASTERISK}/{language}/{name}.wav").as_ref()).unwrap();
+        let prompts = |names: &str| names.split(' ').flat_map(|name| phrases(&read(name))).collect();
+        let group = |digits: &str| {
+            phrases(&joined(digits.chars().map(|digit| trimmed(read(&format!("digits/{digit}"))))))
+        };
+        self.sentences.push(prompts("demo-congrats demo-instruct vm-instructions vm-intro dir-intro"));
+        self.digits.push(["407", "296", "558", "314", "663"].into_iter().flat_map(group).collect());
+        self.words.push(prompts("vm-no vm-first vm-last digits/2 digits/6 digits/8 letters/f letters/s"));
     }
 
     fn add_synthetic(&mut self, voice: &str) {
@@ -83,7 +86,10 @@ fn phrases(clip: &Clip) -> Vec<Phrase> {
     let peak = levels.iter().copied().fold(0.0, f32::max);
     let active: Vec<f32> = levels.iter().filter(|&&level| level > peak / 30.0).map(|l| l * l).collect();
     let gain = SPEECH_LEVEL / (active.iter().sum::<f32>() / active.len() as f32).sqrt();
-    let loud: Vec<usize> = (0..levels.len()).filter(|&at| levels[at] * gain > SPEECH_LEVEL / 10.0).collect();
+    // A room's noise is no speech, though in some recordings it reaches that tenth.
+    let room = levels.iter().copied().fold(f32::MAX, f32::min) * gain;
+    let faintest = (4.0 * room).clamp(SPEECH_LEVEL / 10.0, SPEECH_LEVEL / 4.0);
+    let loud: Vec<usize> = (0..levels.len()).filter(|&at| levels[at] * gain > faintest).collect();
     let spans = loud.chunk_by(|a, b| b - a <= 10).map(|run| run[0] * FRAME..(run[run.len() - 1] + 1) * FRAME);
     let scaled = |span: std::ops::Range<usize>| samples[span].iter().map(|&s| f32::from(s) * gain).collect();
     let found: Vec<Phrase> = spans.filter(|span| span.len() >= 8 * FRAME).map(scaled).collect();
