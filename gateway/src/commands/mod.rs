@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod bench;
 mod call;
 mod chat;
 mod check;
@@ -7,6 +8,8 @@ mod init;
 mod python;
 mod run;
 mod test;
+
+pub use run::READY;
 
 use maestro_config::Env;
 use std::process::ExitCode;
@@ -26,6 +29,8 @@ pub enum Command {
     Test(test::Arguments),
     /// Phone a running daemon, as Twilio would
     Call(call::Arguments),
+    /// Measure how many calls this machine carries, with stand-in providers
+    Bench(bench::Arguments),
     /// Run Python for the project in this folder, with the modules that its tools import
     Python(python::Arguments),
     /// Manage the models that run on this machine
@@ -52,6 +57,7 @@ impl Command {
             Self::Chat(arguments) => chat::run(arguments).await?,
             Self::Test(arguments) => return test::run(arguments).await,
             Self::Call(arguments) => call::run(arguments).await?,
+            Self::Bench(arguments) => bench::run(arguments).await?,
             Self::Python(arguments) => python::run(arguments)?,
             Self::Models(Models::Pull) => {
                 let env = Env::default();

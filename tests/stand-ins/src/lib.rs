@@ -1,12 +1,14 @@
-//! Stand-ins for providers, on loopback ports, and a voice with which to call.
+//! Stand-ins for providers, on loopback ports, a voice with which to call, and a gauge for the daemon's costs.
 //!
 //! They panic where they could return an error, since they serve only tests and `maestro bench`.
 
 mod deepgram;
 mod model;
+mod usage;
 
 pub use deepgram::Deepgram;
 pub use model::{Answer, Model};
+pub use usage::Usage;
 
 use axum::Router;
 use axum::serve::ListenerExt;
