@@ -35,7 +35,7 @@ pub async fn next_message(model: &Models, part: &str, log: &[Record]) -> Result<
          When the conversation is over, write only {END}\n\n# Your part\n{part}"
     );
     let (text, ..) = model
-        .whole_reply(ModelRequest { stable_prompt, messages, ..ModelRequest::default() })
+        .whole_reply(ModelRequest { stable_prompt, messages: messages.into(), ..ModelRequest::default() })
         .await
         .context("the simulated user failed")?;
     Ok(Some(text.replace(END, "").trim().to_owned()).filter(|text| !text.is_empty()))
@@ -50,7 +50,7 @@ pub async fn judge(model: &Models, criterion: &str, transcript: &str) -> Result<
     );
     let request = ModelRequest {
         stable_prompt,
-        messages: vec![Message::User(transcript.into())],
+        messages: vec![Message::User(transcript.into())].into(),
         ..ModelRequest::default()
     };
     let (verdict, ..) = model.whole_reply(request).await.context("the judge failed")?;
