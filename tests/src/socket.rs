@@ -21,7 +21,15 @@ impl Socket {
         let request = ClientRequestBuilder::new(url.parse().unwrap());
         let request =
             headers.iter().fold(request, |request, (name, value)| request.with_header(*name, *value));
-        match in_time("a socket to open", tokio_tungstenite::connect_async(request)).await {
+        // The default buffer, 128 KiB, is too much for a benchmark's thousands of sockets.
+        let config =
+            tokio_tungstenite::tungstenite::protocol::WebSocketConfig::default().read_buffer_size(4096);
+        match in_time(
+            "a socket to open",
+            tokio_tungstenite::connect_async_with_config(request, Some(config), true),
+        )
+        .await
+        {
             Ok((socket, _)) => Ok(Self(socket)),
             Err(Error::Http(response)) => Err(response.status().as_u16()),
             Err(error) => panic!("{error}"),

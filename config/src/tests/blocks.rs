@@ -140,7 +140,7 @@ fn each_faulty_step_is_one_finding() {
         "error skill.failed_to_load skills/renew/skill.md:16 | unknown key `complete_when`",
         "error skill.failed_to_load skills/renew/skill.md:17 | `id` is missing",
         "error skill.failed_to_load skills/renew/skill.md:18 | does nothing",
-        "error skill.failed_to_load skills/renew/skill.md:19 | not supported by this version",
+        "error skill.failed_to_load skills/renew/skill.md:19 | there is no destination `desk`",
         "warning block.unreachable_branch skills/renew/skill.md:20",
         "error skill.failed_to_load skills/renew/skill.md:24 | put quotes",
         "error skill.unknown_skill skills/renew/skill.md:29",

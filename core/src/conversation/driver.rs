@@ -74,7 +74,8 @@ impl Driver {
                 () = sleep(if is_over { Duration::ZERO } else { IDLE }) => None,
             };
             match request {
-                Some(request) => awake = Self::handle(awake, &conversation, request).await,
+                // Boxed, so that an idle conversation does not hold the room that a turn needs.
+                Some(request) => awake = Box::pin(Self::handle(awake, &conversation, request)).await,
                 None => {
                     if let Some(driver) = &mut awake
                         && let Err(error) = driver.save().await
@@ -102,7 +103,7 @@ impl Driver {
                 None => Self::wake(conversation, &conversation.agent.session_log(&conversation.id).await?),
             };
             match request {
-                Request::Turn(queued) => driver.run_turn(queued).await?,
+                Request::Turn(queued) => driver.run_turn(*queued).await?,
                 Request::Cut { message, heard } => {
                     driver.orchestrator.handle(Input::Cut { message, heard }, Clock::start().now());
                     driver.take_commands();

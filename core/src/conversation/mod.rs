@@ -32,8 +32,12 @@ pub(crate) struct Inbox {
 }
 
 pub(crate) enum Request {
-    Turn(QueuedTurn),
-    Cut { message: MessageId, heard: usize },
+    /// Boxed, since a queue holds room for 32 requests from the start.
+    Turn(Box<QueuedTurn>),
+    Cut {
+        message: MessageId,
+        heard: usize,
+    },
 }
 
 pub(crate) struct QueuedTurn {
@@ -86,7 +90,7 @@ impl Conversation {
             let _place = inbox.places.clone().try_acquire_owned().map_err(|_| Busy)?;
             inbox
                 .requests
-                .send(Request::Turn(QueuedTurn { turn, replies: sender, control: watcher, _place }))
+                .send(Request::Turn(Box::new(QueuedTurn { turn, replies: sender, control: watcher, _place })))
                 .map_err(|_| Busy)
         })?;
         Ok(Replies { replies, control })

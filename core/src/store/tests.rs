@@ -86,7 +86,7 @@ fn loading_a_session_does_not_visit_older_ones() {
     let steps = |older: u64| {
         let (mut database, ann) = (schema::open_in_memory().unwrap(), id("rest", "ann"));
         let records: Vec<_> = (0..older).map(|seq| said(seq, "old")).chain([started(older)]).collect();
-        sqlite::commit(&mut database, &[Append::new(&ann, &records).unwrap().unwrap()]).unwrap();
+        sqlite::commit(&mut database, &[Append::new(&ann, &records, None).unwrap().unwrap()]).unwrap();
         assert_eq!(sqlite::session(&database, &ann).unwrap().len(), 1);
         database.prepare_cached(sqlite::SESSION).unwrap().get_status(rusqlite::StatementStatus::VmStep)
     };

@@ -102,6 +102,11 @@ pub enum ContextRequest {
     Send {
         text: String,
     },
+    /// An error is raised inside the tool.
+    Transfer {
+        destination: String,
+        answer: oneshot::Sender<Result<(), String>>,
+    },
     IsCancelled {
         answer: oneshot::Sender<bool>,
     },

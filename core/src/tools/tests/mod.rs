@@ -107,6 +107,7 @@ async fn answer(mut requests: mpsc::Receiver<ContextRequest>, said: mpsc::Sender
                 _ = answer.send(Ok(()));
             }
             ContextRequest::Send { text } => _ = said.send(text).await,
+            ContextRequest::Transfer { answer, .. } => _ = answer.send(Ok(())),
             ContextRequest::IsCancelled { answer } => _ = answer.send(false),
             ContextRequest::Events { answer } => _ = answer.send(log()),
         }
