@@ -1,6 +1,7 @@
 //! Web clients: Socket.IO's own client, the widget in Chromium, and REST from a page.
 
-use maestro_tests::{Answer, Model, Project, http, node};
+use maestro_tests::{Answer, Deepgram, Model, Project, Voice, assert_contains, http, node};
+use maestro_voice::audio::Clip;
 use serde_json::{Value, json};
 
 async fn restaurant(channel: &str) -> Project {
@@ -57,4 +58,28 @@ async fn rest_streams_each_message_as_it_comes_to_any_page_with_the_token() {
     assert_eq!(response.chunk().await.unwrap().unwrap(), "{\"recipient_id\":\"ann\",\"text\":\"Hi.\"}\n");
     model.hold(false);
     assert_eq!(response.json::<Value>().await.unwrap()["text"], Model::UNSCRIPTED);
+}
+
+#[tokio::test]
+async fn the_widget_makes_a_call_with_the_browsers_microphone() {
+    let (model, deepgram) = (Model::start().await, Deepgram::start(std::time::Duration::ZERO).await);
+    deepgram.will_hear(&["That is all, thank you."]);
+    model.will(vec![Answer::call("hangup", json!({})); 3]);
+    let channel = format!(
+        "channels:\n  browser_audio: {{token: t, silence_timeout: 600, {}}}",
+        deepgram.settings("deepgram")
+    );
+    let project = Project::small(&model.integrations(&channel))
+        .with("responses.yml", "responses: {utter_greet: [Hi.]}");
+    let microphone = project.path().join("microphone.wav");
+    Voice::Piper.record("That is all, thank you.", &microphone).await;
+    let mut clip = Clip::read_wav(&microphone).unwrap();
+    // Chromium plays it in a loop, so the words come after the greeting however long the call takes to begin.
+    clip.samples.splice(..0, vec![0; 4 * clip.rate as usize]);
+    clip.write_wav(&microphone).unwrap();
+
+    let daemon = project.run().await;
+    node("widget.mjs", &["voice", &daemon.url(""), microphone.to_str().unwrap()]).await;
+    assert_contains(&model.requests()[0].to_string(), "That is all");
+    assert_contains(&deepgram.spoken().concat(), "Goodbye");
 }
