@@ -13,7 +13,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Slack allows one post a second in each channel, and short bursts.
 const BURST: NonZeroU32 = NonZeroU32::new(3).expect("not zero");
 /// Slack's names for a failure of its own. With these, nothing was posted.
-const PASSING_ERRORS: [&str; 2] = ["ratelimited", "service_unavailable"];
+const PASSING_ERRORS: [&str; 3] = ["ratelimited", "rate_limited", "service_unavailable"];
 
 pub struct Api {
     client: reqwest::Client,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::net::TcpStream;
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config};
@@ -25,31 +25,24 @@ impl Slack {
     pub async fn keep_connected(self: Arc<Self>, app_token: String) {
         let mut failures = 0;
         loop {
-            match self.connect(&app_token).await {
-                Ok(mut socket) => {
-                    failures = 0;
-                    match self.read(&mut socket).await {
-                        // Slack goes on using the old socket for a few seconds, while the next one opens.
-                        Ok(()) => {
-                            let slack = self.clone();
-                            tokio::spawn(async move { timeout(DEADLINE, slack.read(&mut socket)).await });
-                        }
-                        Err(reason) => self.report_down(&reason),
-                    }
-                    sleep(LEAST_PAUSE).await;
-                }
-                Err(failure) => {
-                    self.report_down(&failure.reason);
-                    sleep(failure.pause(failures)).await;
-                    failures += 1;
-                }
+            let began = Instant::now();
+            let ended = self.serve_one(&app_token).await;
+            // Slack drops a socket at once when the app has too many, so opening one is no success yet.
+            failures = if began.elapsed() > PING_EVERY { 0 } else { failures + 1 };
+            if let Err(failure) = &ended {
+                self.is_up.store(false, Relaxed);
+                tracing::warn!("slack's socket is down, and will be opened again: {}", failure.reason);
             }
+            sleep(ended.map_or_else(|failure| failure.pause(failures), |()| LEAST_PAUSE)).await;
         }
     }
 
-    fn report_down(&self, reason: &str) {
-        self.is_up.store(false, Relaxed);
-        tracing::warn!("slack's socket is down, and will be opened again: {reason}");
+    async fn serve_one(self: &Arc<Self>, app_token: &str) -> Result<(), Failure> {
+        let (slack, mut socket) = (self.clone(), self.connect(app_token).await?);
+        self.read(&mut socket).await?;
+        // Slack goes on using the old socket for a few seconds, while the next one opens.
+        tokio::spawn(async move { timeout(DEADLINE, slack.read(&mut socket)).await });
+        Ok(())
     }
 
     async fn connect(&self, app_token: &str) -> Result<Socket, Failure> {
@@ -74,7 +67,10 @@ impl Slack {
                     let frame = frame.ok_or("it was closed")?.map_err(|error| error.to_string())?;
                     let envelope: Value = serde_json::from_slice(&frame.into_data()).unwrap_or_default();
                     if envelope["type"] == "disconnect" {
-                        return Ok(());
+                        return match envelope["reason"].as_str() {
+                            Some("warning" | "refresh_requested") => Ok(()),
+                            reason => Err(format!("Slack ended it: {}", reason.unwrap_or_default())),
+                        };
                     }
                     self.take_envelope(&envelope).await
                 }
