@@ -2,6 +2,8 @@
 
 mod admission;
 pub mod call;
+mod carriers;
+mod end_webhook;
 mod hub;
 mod limits;
 mod open;
@@ -9,10 +11,13 @@ mod refusal;
 mod rest;
 pub mod secret;
 mod server_url;
+mod slack;
+mod socketio;
 mod text;
 mod tickets;
 pub mod twilio;
 mod websocket;
+mod widget;
 mod wire;
 
 pub use open::{Channels, OpenError};

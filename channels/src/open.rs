@@ -1,17 +1,20 @@
 //! From a project's settings to the routes that serve its channels.
 
 use crate::admission::Gate;
+use crate::end_webhook::EndWebhook;
 use crate::hub::Hub;
 use crate::limits::Limiter;
 use crate::server_url::ServerUrl;
 use crate::text::TextChannel;
-use crate::twilio::{self, Twilio};
-use crate::{rest, websocket};
+use crate::twilio::Dialler;
+use crate::{carriers, rest, slack, socketio, websocket, widget};
 use axum::Router;
-use maestro_config::{Env, Location, MissingVariable, Setting, TwilioChannel};
+use maestro_config::{CarrierSettings, Env, Location, MissingVariable, Setting};
+use maestro_core::model::http;
 use maestro_core::{Agent, Medium};
 use maestro_voice::Engines;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,10 +23,11 @@ pub struct Channels {
     hub: Arc<Hub>,
     router: Router,
     /// The name and path of each.
-    paths: Vec<(&'static str, &'static str)>,
+    paths: Vec<(&'static str, String)>,
     notices: Vec<String>,
     is_proxied: bool,
-    engines: Option<Engines>,
+    engines: Vec<Engines>,
+    dialler: Option<Dialler>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,25 +36,32 @@ pub enum OpenError {
     MissingVariable(#[from] MissingVariable),
     #[error("{}:{}: {problem}", at.file.display(), at.line)]
     Setting { at: Location, problem: &'static str },
+    #[error("audiosocket cannot listen on port {port}: {cause}; `host` and `port` choose the address")]
+    Listen { port: u16, cause: std::io::Error },
     #[error(transparent)]
     Voice(#[from] maestro_voice::Error),
 }
 
 impl Channels {
     /// Blocks while it loads the local speech models, which must be in the models folder.
-    pub fn open(agent: Agent) -> Result<Self, OpenError> {
+    pub fn open(agent: Agent, data_dir: &Path) -> Result<Self, OpenError> {
         let project = agent.project().clone();
         let (settings, env) = (&project.integrations.channels, &project.env);
-        let text_urls =
-            [&settings.rest, &settings.websocket].into_iter().flatten().map(|text| &text.server_url);
+        let text_urls = settings.text().map(|text| &text.server_url);
         let mut is_proxied = false;
-        for url in text_urls.chain(settings.twilio.iter().map(|twilio| &twilio.server_url)).flatten() {
+        for url in text_urls.chain(settings.voice.iter().map(|voice| &voice.server_url)).flatten() {
             is_proxied |= !server_url(url, env)?.is_loopback();
         }
         let (sockets, stopping, hanging_up, router, paths, notices) = Default::default();
         let limiter = Limiter::new(&project.integrations.limits);
         let hub = Arc::new(Hub { agent, limiter, sockets, stopping, hanging_up });
-        let mut channels = Self { hub, router, paths, notices, is_proxied, engines: None };
+        let mut channels =
+            Self { hub, router, paths, notices, is_proxied, engines: Vec::new(), dialler: None };
+        // First, so that it misses no session.
+        if let Some(settings) = &project.integrations.end_webhook {
+            let webhook = EndWebhook::new(channels.hub.agent.clone(), settings)?;
+            tokio::spawn(webhook.serve());
+        }
         if let Some(settings) = &settings.rest {
             let channel = channels.text_channel(rest::NAME, settings, Medium::Text, env)?;
             channels.add(rest::NAME, rest::PATH, rest::routes(channel));
@@ -59,10 +70,30 @@ impl Channels {
             let channel = channels.text_channel(websocket::NAME, settings, Medium::StreamedText, env)?;
             channels.add(websocket::NAME, websocket::PATH, websocket::routes(channel));
         }
-        if let Some(settings) = &settings.twilio {
-            let channel = channels.twilio(settings, env)?;
-            channels.add(twilio::NAME, twilio::PATH, twilio::routes(channel));
+        if let Some(settings) = &settings.socketio {
+            let has_jwt = settings.jwt_key.is_some();
+            let token = settings.text.token.as_ref().map(|token| credential(token, env)).transpose()?;
+            let gate =
+                channels.gate(socketio::NAME, "jwt_key", has_jwt || token.is_some(), settings.text.public);
+            let channel = TextChannel { hub: channels.hub.clone(), gate, token, medium: Medium::Text };
+            channels.add(socketio::NAME, &settings.path, socketio::open(channel, settings, env)?);
         }
+        if let Some(settings) = &settings.slack {
+            channels.add(slack::NAME, slack::PATH, slack::open(channels.hub.clone(), settings)?);
+        }
+        let has_browser =
+            settings.voice.iter().any(|it| matches!(it.carrier, CarrierSettings::Browser { .. }));
+        if settings.websocket.is_some() || has_browser {
+            channels.add(
+                "the widget",
+                widget::PATH,
+                widget::routes(settings.websocket.is_some(), has_browser),
+            );
+        }
+        let voice = carriers::open(&channels.hub, is_proxied, data_dir)?;
+        voice.routes.into_iter().for_each(|(name, path, routes)| channels.add(name, path, routes));
+        channels.notices.extend(voice.notices);
+        (channels.engines, channels.dialler) = (voice.engines, voice.dialler);
         Ok(channels)
     }
 
@@ -71,9 +102,14 @@ impl Channels {
         self.router.clone()
     }
 
-    /// Those of the voice channel, if it is on.
-    pub fn engines(&self) -> Option<&Engines> {
-        self.engines.as_ref()
+    /// Voice channels with like settings share theirs.
+    pub fn engines(&self) -> &[Engines] {
+        &self.engines
+    }
+
+    /// It places outbound calls, if they are set up.
+    pub fn dialler(&self) -> Option<&Dialler> {
+        self.dialler.as_ref()
     }
 
     /// Logs where each channel is, whom it serves, and with which engines.
@@ -96,9 +132,9 @@ impl Channels {
         sockets.wait().await;
     }
 
-    fn add(&mut self, name: &'static str, path: &'static str, routes: Router) {
+    fn add(&mut self, name: &'static str, path: &str, routes: Router) {
         self.router = std::mem::take(&mut self.router).merge(routes);
-        self.paths.push((name, path));
+        self.paths.push((name, path.into()));
     }
 
     fn gate(
@@ -124,32 +160,10 @@ impl Channels {
         let gate = self.gate(name, "token", token.is_some(), settings.public);
         Ok(TextChannel { hub: self.hub.clone(), gate, token, medium })
     }
-
-    fn twilio(&mut self, settings: &TwilioChannel, env: &Env) -> Result<Twilio, OpenError> {
-        let auth_token = settings.auth_token.as_ref().map(|token| credential(token, env)).transpose()?;
-        let auth_token = auth_token.or_else(|| env.get("TWILIO_AUTH_TOKEN"));
-        let basic_auth = match &settings.basic_auth {
-            Some((username, password)) => Some((credential(username, env)?, credential(password, env)?)),
-            None => None,
-        };
-        let server_url = settings.server_url.as_ref().map(|url| server_url(url, env)).transpose()?;
-        let engines = Engines::load(&settings.voice, env)?;
-        self.engines = Some(engines.clone());
-        let name = twilio::NAME;
-        self.notices.push(format!("{name} uses {engines}"));
-        self.notices.push(match &server_url {
-            Some(url) => format!("{name} expects Twilio to call {}", url.http(twilio::PATH)),
-            None => format!("{name} takes calls from elsewhere only once it has a `server_url`"),
-        });
-        let gate =
-            self.gate(name, "auth_token", auth_token.is_some() || basic_auth.is_some(), settings.public);
-        let (hub, tickets) = (self.hub.clone(), Default::default());
-        Ok(Twilio { hub, gate, auth_token, basic_auth, server_url, engines, tickets })
-    }
 }
 
 /// An empty one would let in whoever sends an empty one.
-fn credential(setting: &Setting, env: &Env) -> Result<String, OpenError> {
+pub fn credential(setting: &Setting, env: &Env) -> Result<String, OpenError> {
     let empty = || OpenError::Setting {
         at: setting.at.clone(),
         problem: "this credential is empty; set or remove it",
@@ -157,7 +171,16 @@ fn credential(setting: &Setting, env: &Env) -> Result<String, OpenError> {
     Some(setting.resolve(env)?.trim().to_owned()).filter(|value| !value.is_empty()).ok_or_else(empty)
 }
 
-fn server_url(setting: &Setting, env: &Env) -> Result<ServerUrl, OpenError> {
+/// A service that we call, and a client for it.
+pub fn service(url: &Setting, env: &Env) -> Result<(url::Url, reqwest::Client), OpenError> {
+    let unfit = |problem| move |_| OpenError::Setting { at: url.at.clone(), problem };
+    let parsed = http::parse_url(&url.resolve(env)?).map_err(unfit("this must be an http or https URL"))?;
+    let client = http::client(&parsed)
+        .map_err(unfit("there can be no client for this URL; install ca-certificates"))?;
+    Ok((parsed, client))
+}
+
+pub fn server_url(setting: &Setting, env: &Env) -> Result<ServerUrl, OpenError> {
     let problem = "`server_url` must be a host such as bot.example.com, or an http or https URL";
     ServerUrl::parse(&setting.resolve(env)?)
         .ok_or_else(|| OpenError::Setting { at: setting.at.clone(), problem })

@@ -1,6 +1,7 @@
 //! `integrations.yml` and `endpoints.yml`: models, channels and limits, with every default filled in.
 
 use crate::{Location, Setting};
+use indexmap::IndexMap;
 use serde_json::{Map, Value};
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -17,6 +18,10 @@ pub struct Integrations {
     /// Only those that are enabled.
     pub channels: Channels,
     pub limits: Limits,
+    /// Where calls may be transferred to, by name.
+    pub transfers: IndexMap<String, Destination>,
+    /// `webhooks.conversation_ended`
+    pub end_webhook: Option<Webhook>,
     pub mcp_servers: Vec<McpServer>,
     /// `python.workers`
     pub python_workers: usize,
@@ -55,7 +60,16 @@ pub struct ModelSettings {
 pub struct Channels {
     pub rest: Option<TextChannel>,
     pub websocket: Option<TextChannel>,
-    pub twilio: Option<TwilioChannel>,
+    pub socketio: Option<crate::SocketIoChannel>,
+    pub slack: Option<crate::SlackChannel>,
+    pub voice: Vec<crate::VoiceChannel>,
+}
+
+impl Channels {
+    /// The settings that `rest`, `websocket` and `socketio` share.
+    pub fn text(&self) -> impl Iterator<Item = &TextChannel> {
+        self.rest.iter().chain(&self.websocket).chain(self.socketio.iter().map(|socketio| &socketio.text))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -63,18 +77,6 @@ pub struct TextChannel {
     pub token: Option<Setting>,
     pub public: bool,
     pub server_url: Option<Setting>,
-}
-
-#[derive(Debug, Clone)]
-pub struct TwilioChannel {
-    /// `None` when the key is absent; `TWILIO_AUTH_TOKEN` then applies if it is set.
-    pub auth_token: Option<Setting>,
-    /// `username` and `password`, for HTTP Basic authentication of the webhook.
-    pub basic_auth: Option<(Setting, Setting)>,
-    pub public: bool,
-    /// A host (TLS implied) or a URL with its scheme.
-    pub server_url: Option<Setting>,
-    pub voice: VoiceSettings,
 }
 
 /// What every audio channel has, resolved for the agent's language.
@@ -141,4 +143,28 @@ pub enum McpAuth {
         token_url: Setting,
         scope: Option<String>,
     },
+}
+
+#[derive(Debug, Clone)]
+pub struct Destination {
+    pub to: Setting,
+    /// A call goes there when this skill is completed.
+    pub after_skill: Option<String>,
+}
+
+impl Destination {
+    /// A number or extension, or a SIP address.
+    pub fn is_dialable(to: &str) -> bool {
+        let number = to.strip_prefix('+').unwrap_or(to);
+        let sip = to.strip_prefix("sip:").or(to.strip_prefix("sips:"));
+        let is_sip =
+            sip.is_some_and(|address| !address.is_empty() && address.chars().all(|c| c.is_ascii_graphic()));
+        is_sip || !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Webhook {
+    pub url: Setting,
+    pub secret: Setting,
 }

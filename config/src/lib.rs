@@ -1,6 +1,7 @@
 //! Project files to one validated, immutable [`Project`].
 
 mod agent;
+mod chat_channels;
 mod condition;
 mod diagnostic;
 mod env;
@@ -13,8 +14,10 @@ mod skill;
 mod suite;
 #[cfg(test)]
 mod tests;
+mod voice_channel;
 
 pub use agent::*;
+pub use chat_channels::*;
 pub use condition::*;
 pub use diagnostic::*;
 pub use env::*;
@@ -24,3 +27,4 @@ pub use project::*;
 pub use response::*;
 pub use skill::*;
 pub use suite::*;
+pub use voice_channel::*;

@@ -1,6 +1,10 @@
 //! The `maestro` command.
 
+mod admin_token;
+mod bench;
+mod calls;
 mod commands;
+mod metrics;
 mod models;
 mod scenarios;
 mod server;

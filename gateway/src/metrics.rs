@@ -13,9 +13,7 @@ const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub fn routes(token: AdminToken, agent: Agent, engines: Vec<Engines>) -> Router {
     let serve = async move |headers: HeaderMap| {
-        token
-            .admit(&headers)
-            .map(|()| ([(header::CONTENT_TYPE, CONTENT_TYPE)], render(&agent, &engines)))
+        token.admit(&headers).map(|()| ([(header::CONTENT_TYPE, CONTENT_TYPE)], render(&agent, &engines)))
     };
     Router::new().route("/metrics", get(serve))
 }
@@ -31,9 +29,21 @@ fn render(agent: &Agent, engines: &[Engines]) -> String {
             engines.iter().map(|engines| count(engines.counters()).load(Relaxed)).sum()
         };
         counters.extend([
-            ("abandoned_proposals", "Turns that were begun early and dropped.", sum(|of| &of.abandoned_proposals)),
-            ("false_interruptions", "Stops for a noise, an echo or a murmur.", sum(|of| &of.false_interruptions)),
-            ("recognition_failures", "Times that a caller's words were lost.", sum(|of| &of.recognition_failures)),
+            (
+                "abandoned_proposals",
+                "Turns that were begun early and dropped.",
+                sum(|of| &of.abandoned_proposals),
+            ),
+            (
+                "false_interruptions",
+                "Stops for a noise, an echo or a murmur.",
+                sum(|of| &of.false_interruptions),
+            ),
+            (
+                "recognition_failures",
+                "Times that a caller's words were lost.",
+                sum(|of| &of.recognition_failures),
+            ),
             ("synthesis_failures", "Times that the voice failed to speak.", sum(|of| &of.synthesis_failures)),
         ]);
     }

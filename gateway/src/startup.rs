@@ -31,7 +31,7 @@ pub async fn prepare(
     let Loaded { project, mut diagnostics } = Project::load(dir, integrations);
     let project = Arc::new(project);
     let channels = if serves_channels { &project.integrations.channels } else { &Channels::default() };
-    let missing = variables::missing(&project, channels);
+    let missing = variables::missing(&project, serves_channels);
     let tools = if missing.is_empty() && !diagnostics.has_errors() {
         Some(Tools::start(&project, &mut diagnostics).await)
     } else {
@@ -45,8 +45,8 @@ pub async fn prepare(
     };
 
     let mut needs = Vec::from_iter(Agent::needs_embedding_model(&project).then_some(Model::Embeddings));
-    if let Some(twilio) = &channels.twilio {
-        needs.extend(Model::for_voice(&twilio.voice, &project.env)?);
+    for channel in &channels.voice {
+        needs.extend(Model::for_voice(&channel.voice, &project.env)?);
     }
     models::ensure(&needs, &project.env).await?;
     Ok((project, tools))

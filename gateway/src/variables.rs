@@ -1,12 +1,19 @@
 //! Finds every variable that a start needs and lacks, so that they can be named in one go.
 
-use maestro_config::{Channels, Env, McpAuth, MissingVariable, ModelSettings, Project, Provider, Setting};
+use maestro_config::{
+    Channels, Env, McpAuth, MissingVariable, ModelSettings, Project, Provider, Setting, VoiceChannel,
+};
 
-/// `channels` are those that will be opened.
-pub fn missing(project: &Project, channels: &Channels) -> Vec<MissingVariable> {
+pub fn missing(project: &Project, serves_channels: bool) -> Vec<MissingVariable> {
     let mut missing: Vec<MissingVariable> = Vec::new();
     let mut env = project.env.clone();
-    for setting in of_models(project).chain(of_mcp_servers(project)).chain(of_channels(channels)) {
+    let webhook = project.integrations.end_webhook.iter().filter(|_| serves_channels);
+    let channels = if serves_channels { of_channels(&project.integrations.channels) } else { Vec::new() };
+    let served = channels.into_iter().chain(webhook.flat_map(|webhook| [&webhook.url, &webhook.secret]));
+    let destinations = project.integrations.transfers.values().map(|destination| &destination.to);
+    let takes_calls = serves_channels && !project.integrations.channels.voice.is_empty();
+    let served = served.chain(destinations.filter(|_| takes_calls));
+    for setting in of_models(project).chain(of_mcp_servers(project)).chain(served) {
         // A setting stops at its first missing variable, so each is filled in to find the next.
         while let Err(variable) = setting.resolve(&env) {
             let filled = env.additions().chain([(variable.name.as_str(), "unset")]);
@@ -44,17 +51,14 @@ fn of_mcp_servers(project: &Project) -> impl Iterator<Item = &Setting> {
 
 fn of_channels(channels: &Channels) -> Vec<&Setting> {
     let mut settings = Vec::new();
-    for text in [&channels.rest, &channels.websocket].into_iter().flatten() {
+    for text in channels.text() {
         settings.extend([&text.token, &text.server_url].into_iter().flatten());
     }
-    if let Some(twilio) = &channels.twilio {
-        settings.extend([&twilio.auth_token, &twilio.server_url].into_iter().flatten());
-        settings.extend(twilio.basic_auth.iter().flat_map(|(username, password)| [username, password]));
-        for engine in [&twilio.voice.asr, &twilio.voice.tts] {
-            settings.extend(
-                [&engine.model, &engine.voice, &engine.endpoint, &engine.api_key].into_iter().flatten(),
-            );
-        }
+    settings.extend(channels.socketio.iter().flat_map(|socketio| &socketio.jwt_key));
+    if let Some(slack) = &channels.slack {
+        let optional = [&slack.signing_secret, &slack.app_token, &slack.channel].into_iter().flatten();
+        settings.extend([&slack.bot_token, &slack.api_base].into_iter().chain(optional));
     }
+    settings.extend(channels.voice.iter().flat_map(VoiceChannel::settings));
     settings
 }

@@ -1,13 +1,16 @@
 //! End-to-end tests, all in one binary because linking is slow.
 
 mod admission;
+mod bad_lines;
 mod bank;
+mod carriers;
 mod commands;
 mod corpus;
 mod examples;
 mod failures;
 mod hooks;
 mod limits;
+mod measuring;
 mod project_tests;
 mod providers;
 mod references;
@@ -15,5 +18,9 @@ mod rest;
 mod stopping;
 mod store;
 mod tools;
+mod turns;
 mod twilio;
 mod websocket;
+mod end_webhook;
+mod slack;
+mod web;

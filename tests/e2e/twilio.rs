@@ -27,12 +27,12 @@ async fn body(request: RequestBuilder, status: u16) -> String {
     response.text().await.unwrap()
 }
 
-async fn ticket(daemon: &Daemon, call: &str) -> String {
+pub async fn ticket(daemon: &Daemon, call: &str) -> String {
     let twiml = body(webhook(daemon, call, "+15555550100"), 200).await;
     twiml.split(r#"name="token" value=""#).nth(1).unwrap().split('"').next().unwrap().into()
 }
 
-async fn stream(daemon: &Daemon, call: &str, parameters: Value) -> Socket {
+pub async fn stream(daemon: &Daemon, call: &str, parameters: Value) -> Socket {
     let mut socket = daemon.socket_at(STREAM, &[]).await.unwrap();
     socket.send(json!({"event": "connected", "protocol": "Call", "version": "1.0.0"})).await;
     let start = json!({"streamSid": "MZ1", "callSid": call, "customParameters": parameters});

@@ -74,6 +74,14 @@ impl Daemon {
         in_time("the daemon to end", self.process.wait()).await.unwrap().code()
     }
 
+    pub fn peak_mebibytes(&self) -> f64 {
+        maestro_stand_ins::Usage::of(self.process.id().unwrap()).expect("Linux tells it").peak_mebibytes
+    }
+
+    pub fn cpu(&self) -> std::time::Duration {
+        maestro_stand_ins::Usage::of(self.process.id().unwrap()).expect("Linux tells it").cpu
+    }
+
     pub fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address)
     }

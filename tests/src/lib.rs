@@ -2,15 +2,20 @@
 //!
 //! Everything here panics where it could return an error, since its callers are tests.
 
+pub mod carriers;
 mod daemon;
+mod others;
 mod project;
+mod receiver;
 pub mod script;
 mod socket;
 mod speech;
 
 pub use daemon::{Daemon, http};
 pub use maestro_stand_ins::{Answer, Deepgram, Model, PATIENCE, in_time, sentence, word};
+pub use others::{node, python};
 pub use project::{Output, Project, test_python};
+pub use receiver::{Post, Receiver};
 pub use socket::{Socket, texts};
 pub use speech::{Voice, real_time, transcribe};
 

@@ -20,14 +20,41 @@ pub trait Carrier: Send {
 
     fn flush(&mut self) -> impl Future<Output = io::Result<()>> + Send;
 
+    /// Hands the call over, once the announcement has been heard. The carrier sets the deadline.
+    fn transfer(&mut self, _: &Transfer) -> impl Future<Output = Handover> + Send {
+        async { Handover::Unable }
+    }
+
     /// Ends the call, which the other side may have done already.
     fn close(self) -> impl Future<Output = ()> + Send;
 }
 
+#[derive(Debug, Clone)]
+pub struct Transfer {
+    /// Its name under `transfers`.
+    pub destination: String,
+    /// A number or a SIP address.
+    pub to: String,
+    /// For whoever picks up.
+    pub summary: String,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Handover {
+    Connected,
+    /// The caller is back, on this same carrier.
+    Failed,
+    /// The carrier has no transfers, and the caller is still there.
+    Unable,
+    CallerLeft,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Inbound {
     Audio,
     Key(char),
+    /// A typed turn.
+    Text(String),
     /// Playback reached a mark, or a clear discarded it.
     Mark(u64),
     /// The caller hung up, or the connection broke or was misused.

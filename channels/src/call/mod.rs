@@ -4,45 +4,109 @@
 //! conversation, and decides nothing. Its one rule: carry out every action before waiting again.
 
 mod carrier;
+mod recording;
 mod translate;
 
 pub use carrier::*;
-use maestro_core::{Conversation, Replies, Reply, Turn, UserInput};
+use maestro_core::{BotMessage, Conversation, ConversationId, Outcome, Replies, Reply, Turn, UserInput};
 use maestro_voice::{Action, Engines, Event, Input, Line};
+use recording::Recorder;
 use serde_json::{Map, Value};
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Duration;
 use tokio::time::timeout;
 
 /// A carrier that takes no data for this long is gone.
 const WRITE_DEADLINE: Duration = Duration::from_secs(5);
 
+/// What the calls of one channel share.
+pub struct Setup {
+    pub engines: Engines,
+    /// What to dial for each name under `transfers`.
+    pub destinations: HashMap<String, String>,
+    /// The folder, if calls are recorded.
+    pub recordings: Option<PathBuf>,
+}
+
+impl Setup {
+    /// The sender must be fit for a file's name.
+    pub fn recording_path(&self, ConversationId { channel, sender }: &ConversationId) -> Option<PathBuf> {
+        let now = || jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+        self.recordings.as_ref().map(|folder| folder.join(format!("{}-{channel}-{sender}.wav", now())))
+    }
+}
+
 /// Runs a call to its end, and returns once the end of its session is stored. `metadata` describes the call.
 pub async fn run(
     carrier: impl Carrier,
     conversation: Conversation,
-    engines: &Engines,
+    setup: &Setup,
     metadata: Map<String, Value>,
+    recording: Option<PathBuf>,
 ) {
-    let line = Line::open(engines, carrier.format(), carrier.abilities());
-    let mut call = Call { carrier: Some(carrier), line, conversation, replies: None, metadata };
-    call.drive().await;
-    call.hang_up().await;
-    drop(call.line);
-    if let Ok(mut replies) = call.conversation.submit(UserInput::SessionEnd.into()) {
+    let (format, abilities) = (carrier.format(), carrier.abilities());
+    let open_line = || Line::open(&setup.engines, format, abilities);
+    let mut recorder = recording.map(|path| Recorder::start(path, format));
+    let (mut carrier, mut opening) = (Some(carrier), Turn { input: UserInput::SessionStart, metadata });
+    let last = loop {
+        let mut call = Call {
+            carrier,
+            line: open_line(),
+            conversation: &conversation,
+            replies: None,
+            opening: Some(opening),
+            recorder: &mut recorder,
+            transfer: None,
+            announcement: None,
+            is_unannounced: false,
+        };
+        call.drive().await;
+        call.announce_again(open_line).await;
+        // The providers' connections are not kept while a destination rings.
+        drop(call.line);
+        carrier = call.carrier;
+        let (Some(carrier), Some((destination, summary))) = (&mut carrier, call.transfer) else {
+            break UserInput::SessionEnd;
+        };
+        let handover = match setup.destinations.get(&destination).cloned() {
+            Some(to) => carrier.transfer(&Transfer { destination: destination.clone(), to, summary }).await,
+            None => Handover::Unable,
+        };
+        tracing::info!(destination, outcome = ?handover, "a transfer ended");
+        opening = match handover {
+            Handover::Connected => break UserInput::TransferEnded { connected: true },
+            Handover::CallerLeft => break UserInput::SessionEnd,
+            Handover::Failed | Handover::Unable => UserInput::TransferEnded { connected: false }.into(),
+        };
+    };
+    close(carrier).await;
+    if let Ok(mut replies) = conversation.submit(last.into()) {
         while replies.next().await.is_some() {}
+    }
+    if let Some(recorder) = recorder {
+        recorder.finish().await;
     }
 }
 
-struct Call<C> {
+/// A call up to its end or its next transfer.
+struct Call<'a, C> {
     /// `None` once the caller has left, while the turn under way comes to its end.
     carrier: Option<C>,
     line: Line,
-    conversation: Conversation,
+    conversation: &'a Conversation,
     replies: Option<Replies>,
-    metadata: Map<String, Value>,
+    /// It stands for the line's first turn.
+    opening: Option<Turn>,
+    recorder: &'a mut Option<Recorder>,
+    /// The destination and the summary.
+    transfer: Option<(String, String)>,
+    /// The latest message that may not be interrupted.
+    announcement: Option<BotMessage>,
+    is_unannounced: bool,
 }
 
-impl<C: Carrier> Call<C> {
+impl<C: Carrier> Call<'_, C> {
     async fn drive(&mut self) {
         let mut audio = Vec::new();
         while self.act().await {
@@ -50,9 +114,11 @@ impl<C: Carrier> Call<C> {
                 inbound = receive(&mut self.carrier, &mut audio) => match inbound {
                     Inbound::Audio => {
                         self.line.hear(&audio);
+                        self.record(|recorder| recorder.hear(&audio));
                         audio.clear();
                     }
                     Inbound::Key(key) => self.line.handle(Event::Key(key)),
+                    Inbound::Text(text) => self.line.handle(Event::Typed(text)),
                     Inbound::Mark(mark) => self.line.handle(Event::Mark(mark)),
                     Inbound::Stop => self.hang_up().await,
                 },
@@ -60,10 +126,52 @@ impl<C: Carrier> Call<C> {
                     if matches!(reply, None | Some(Reply::Done(_))) {
                         self.replies = None;
                     }
+                    self.note(reply.as_ref());
                     self.line.handle(translate::reply(reply));
                 }
                 () = self.line.work() => {}
             }
+        }
+    }
+
+    fn note(&mut self, reply: Option<&Reply>) {
+        match reply {
+            Some(Reply::Message(message)) if !message.interruptible => {
+                self.announcement = Some(message.clone())
+            }
+            Some(Reply::Done(Outcome::Transfer { destination, summary })) => {
+                self.transfer = Some((destination.clone(), summary.clone()));
+            }
+            Some(Reply::Done(Outcome::Awaiting { is_private, .. })) => {
+                self.record(|it| it.expect(*is_private))
+            }
+            _ => {}
+        }
+    }
+
+    fn record(&mut self, change: impl FnOnce(&mut Recorder)) {
+        if let Some(recorder) = self.recorder {
+            change(recorder);
+        }
+    }
+
+    /// A caller who talked over the turn that began a transfer has not been played its announcement.
+    async fn announce_again(&mut self, open_line: impl Fn() -> Line) {
+        if let Some(announcement) = self.announcement.take().filter(|_| self.is_unannounced) {
+            self.line = open_line();
+            self.line.next_action();
+            self.line.handle(translate::reply(Some(Reply::Message(announcement))));
+            self.line.handle(Event::Closed);
+            self.drive().await;
+        }
+    }
+
+    fn cut(&mut self, id: u64, heard: usize) {
+        let is_announcement = self.announcement.as_ref().is_some_and(|message| message.id == id);
+        if is_announcement && self.transfer.is_some() && self.carrier.is_some() {
+            self.is_unannounced = true;
+        } else {
+            self.conversation.cut(id, heard);
         }
     }
 
@@ -83,7 +191,7 @@ impl<C: Carrier> Call<C> {
                     Action::Commit => self.replies.iter_mut().for_each(Replies::commit),
                     Action::Abandon => self.replies = None,
                     Action::Interrupt => self.replies.iter_mut().for_each(Replies::interrupt),
-                    Action::Cut { id, heard } => self.conversation.cut(id, heard),
+                    Action::Cut { id, heard } => self.cut(id, heard),
                 }
                 next = self.line.next_action();
             }
@@ -95,8 +203,8 @@ impl<C: Carrier> Call<C> {
     }
 
     fn begin<Busy>(&mut self, start: impl Fn(&Conversation, Turn) -> Result<Replies, Busy>, input: Input) {
-        let turn = Turn { input: translate::input(input), metadata: std::mem::take(&mut self.metadata) };
-        self.replies = start(&self.conversation, turn).ok();
+        let turn = self.opening.take().unwrap_or_else(|| translate::input(input).into());
+        self.replies = start(self.conversation, turn).ok();
         if self.replies.is_none() {
             self.line.handle(Event::Refused);
         }
@@ -104,6 +212,11 @@ impl<C: Carrier> Call<C> {
 
     /// Queues a message, or with `None` sends what is queued.
     async fn write(&mut self, message: Option<Outbound<'_>>) {
+        match message {
+            Some(Outbound::Audio(audio)) => self.record(|recorder| recorder.play(audio)),
+            Some(Outbound::Clear) => self.record(Recorder::clear),
+            Some(Outbound::Mark(_)) | None => {}
+        }
         let Some(carrier) = &mut self.carrier else { return };
         let written = match message {
             Some(message) => timeout(WRITE_DEADLINE, carrier.send(message)).await,
@@ -117,11 +230,15 @@ impl<C: Carrier> Call<C> {
     }
 
     async fn hang_up(&mut self) {
-        if let Some(carrier) = self.carrier.take() {
-            self.line.handle(Event::CallerLeft);
-            // The call is over whether or not the other side acknowledges it.
-            let _ = timeout(WRITE_DEADLINE, carrier.close()).await;
-        }
+        self.line.handle(Event::CallerLeft);
+        close(self.carrier.take()).await;
+    }
+}
+
+async fn close(carrier: Option<impl Carrier>) {
+    if let Some(carrier) = carrier {
+        // The call is over whether or not the other side acknowledges it.
+        let _ = timeout(WRITE_DEADLINE, carrier.close()).await;
     }
 }
 

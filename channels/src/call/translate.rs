@@ -8,6 +8,7 @@ pub fn input(input: Input) -> UserInput {
         Input::Start => UserInput::SessionStart,
         Input::Speech(text) => UserInput::Speech(text),
         Input::Keypad(digits) => UserInput::Keypad(digits),
+        Input::Typed(text) => UserInput::Text(text),
         Input::Silence => UserInput::Silence,
     }
 }
@@ -22,8 +23,8 @@ pub fn reply(reply: Option<Reply>) -> Event {
             is_interruptible: message.interruptible,
             is_fixed: message.fixed,
         }),
-        Some(Reply::Done(Outcome::Awaiting(awaited))) => Event::Done(Some(expected(awaited))),
-        Some(Reply::Done(Outcome::Closed)) => Event::Closed,
+        Some(Reply::Done(Outcome::Awaiting { answer, .. })) => Event::Done(Some(expected(answer))),
+        Some(Reply::Done(Outcome::Closed | Outcome::Transfer { .. })) => Event::Closed,
         None => Event::Done(None),
     }
 }

@@ -65,9 +65,3 @@ impl Media<'_> {
         BASE64_STANDARD.decode_vec(&*self.payload, audio).ok()
     }
 }
-
-/// Twilio's ids are letters and digits. One that passes needs no escaping in a frame or a log.
-pub fn is_id(text: &str) -> bool {
-    (1..=64).contains(&text.len())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-}

@@ -1,118 +1,59 @@
-//! The media stream, as a [`Carrier`].
+//! The media stream's codec.
 
-use super::NAME;
-use super::frames::{self, Frame, Kind, Start};
-use crate::call::{Carrier, Inbound, Outbound};
-use crate::refusal::{Code, Refusal};
-use crate::wire;
-use axum::extract::ws::{Message, WebSocket, close_code};
-use base64::prelude::*;
-use futures_util::SinkExt;
+use super::frames::{Frame, Kind};
+use crate::call::{Inbound, Outbound};
+use crate::carriers::is_id;
+use crate::carriers::stream::{self, Codec, Decoded, Malformed, Outbox};
+use axum::extract::ws::Message;
 use maestro_voice::Abilities;
 use maestro_voice::audio::Format;
-use std::io;
-use tokio_tungstenite::tungstenite;
-use tokio_util::sync::CancellationToken;
 
-pub struct Stream {
-    pub socket: WebSocket,
-    pub stream_sid: String,
-    pub hanging_up: CancellationToken,
+#[derive(Default)]
+pub struct MediaStream {
+    sid: String,
+    /// The call's id and the token, from the `start` frame.
+    pub credentials: Option<(String, String)>,
 }
 
-/// Reads up to the `start` frame.
-pub async fn start(socket: &mut WebSocket) -> Option<Start> {
-    loop {
-        match socket.recv().await?.ok()? {
-            Message::Text(text) => match serde_json::from_str(&text).ok()? {
-                Frame { event: Kind::Other, .. } => {}
-                Frame { start, .. } => {
-                    return start.map(|start| *start).filter(|it| frames::is_id(&it.stream_sid));
-                }
-            },
-            Message::Ping(_) | Message::Pong(_) => {}
-            Message::Binary(_) | Message::Close(_) => return None,
-        }
-    }
-}
+impl Codec for MediaStream {
+    const ABILITIES: Abilities = Abilities { clear: true, mark: true };
 
-impl Carrier for Stream {
     fn format(&self) -> Format {
         Format::TELEPHONE
     }
 
-    fn abilities(&self) -> Abilities {
-        Abilities { clear: true, mark: true }
-    }
-
-    async fn receive(&mut self, audio: &mut Vec<u8>) -> Inbound {
-        // Frames come fifty times a second, so looking between them is soon enough.
-        while !self.hanging_up.is_cancelled() {
-            let read = match self.socket.recv().await {
-                Some(Ok(Message::Text(text))) => decode(&text, audio),
-                Some(Ok(Message::Ping(_) | Message::Pong(_))) => continue,
-                Some(Ok(Message::Binary(_))) => Err(Malformed),
-                Some(Err(error)) => match error.into_inner().downcast_ref() {
-                    Some(tungstenite::Error::Capacity(_) | tungstenite::Error::Utf8(_)) => Err(Malformed),
-                    _ => break,
-                },
-                Some(Ok(Message::Close(_))) | None => break,
-            };
-            match read {
-                Ok(Some(inbound)) => return inbound,
-                Ok(None) => {}
-                Err(Malformed) => {
-                    Refusal::new(Code::BadRequest, "a malformed or oversized frame ended its call")
-                        .logged(NAME);
-                    break;
-                }
+    fn read_text(&mut self, text: &str, audio: &mut Vec<u8>, _: &mut Outbox) -> Decoded {
+        let frame: Frame = stream::parse(text)?;
+        Ok(match frame.event {
+            Kind::Media => {
+                frame.media.and_then(|media| media.decode(audio)).ok_or(Malformed)?;
+                Some(Inbound::Audio)
             }
-        }
-        Inbound::Stop
+            Kind::Mark => frame.mark.ok_or(Malformed)?.name.parse().ok().map(Inbound::Mark),
+            Kind::Dtmf => Some(Inbound::Key(frame.dtmf.ok_or(Malformed)?.digit)),
+            Kind::Stop => Some(Inbound::Stop),
+            Kind::Start if self.sid.is_empty() => {
+                let start = frame.start.filter(|start| is_id(&start.stream_sid)).ok_or(Malformed)?;
+                self.sid = start.stream_sid;
+                self.credentials = Some((start.call_sid, start.custom_parameters.token));
+                None
+            }
+            Kind::Start | Kind::Clear | Kind::Other => None,
+        })
     }
 
-    async fn send(&mut self, message: Outbound<'_>) -> io::Result<()> {
-        self.socket.feed(Message::text(encode(&self.stream_sid, message))).await.map_err(io::Error::other)
-    }
-
-    async fn flush(&mut self) -> io::Result<()> {
-        self.socket.flush().await.map_err(io::Error::other)
-    }
-
-    async fn close(self) {
-        wire::close(self.socket, close_code::NORMAL).await;
-    }
-}
-
-#[derive(Debug, PartialEq)]
-struct Malformed;
-
-/// `None` for a frame that is of no concern to the call.
-fn decode(text: &str, audio: &mut Vec<u8>) -> Result<Option<Inbound>, Malformed> {
-    let frame: Frame = serde_json::from_str(text).map_err(|_| Malformed)?;
-    Ok(match frame.event {
-        Kind::Media => Some(
-            frame.media.and_then(|media| media.decode(audio)).map(|()| Inbound::Audio).ok_or(Malformed)?,
-        ),
-        Kind::Mark => frame.mark.ok_or(Malformed)?.name.parse().ok().map(Inbound::Mark),
-        Kind::Dtmf => Some(Inbound::Key(frame.dtmf.ok_or(Malformed)?.digit)),
-        Kind::Stop => Some(Inbound::Stop),
-        Kind::Start | Kind::Clear | Kind::Other => None,
-    })
-}
-
-fn encode(sid: &str, message: Outbound) -> String {
-    match message {
-        Outbound::Audio(audio) => {
-            let mut frame = String::with_capacity(audio.len() * 4 / 3 + sid.len() + 64);
-            frame.extend([r#"{"event":"media","streamSid":""#, sid, r#"","media":{"payload":""#]);
-            BASE64_STANDARD.encode_string(audio, &mut frame);
-            frame + r#""}}"#
-        }
-        Outbound::Mark(mark) => {
-            format!(r#"{{"event":"mark","streamSid":"{sid}","mark":{{"name":"{mark}"}}}}"#)
-        }
-        Outbound::Clear => format!(r#"{{"event":"clear","streamSid":"{sid}"}}"#),
+    fn write(&mut self, message: Outbound<'_>, out: &mut Outbox) {
+        let sid = &self.sid;
+        out.push_back(match message {
+            Outbound::Audio(audio) => {
+                let before = [r#"{"event":"media","streamSid":""#, sid, r#"","media":{"payload":""#];
+                stream::base64_frame(&before, audio, r#""}}"#)
+            }
+            Outbound::Mark(mark) => {
+                Message::text(format!(r#"{{"event":"mark","streamSid":"{sid}","mark":{{"name":"{mark}"}}}}"#))
+            }
+            Outbound::Clear => Message::text(format!(r#"{{"event":"clear","streamSid":"{sid}"}}"#)),
+        });
     }
 }
 
@@ -124,6 +65,7 @@ mod tests {
     #[test]
     fn frames_are_read_however_their_json_is_spelled() {
         let mut audio = Vec::new();
+        let decode = |text, audio: &mut _| MediaStream::default().read_text(text, audio, &mut Outbox::new());
         for (text, expected) in [
             (r#"{"media":{"chunk":"1","payload":"\/\/8="},"event":"media"}"#, Ok(Some(Inbound::Audio))),
             (r#"{"event":"dtmf","dtmf":{"track":"inbound_track","digit":"*"}}"#, Ok(Some(Inbound::Key('*')))),
@@ -142,7 +84,11 @@ mod tests {
 
     #[test]
     fn frames_are_written_in_twilios_shapes() {
-        let written = |message| serde_json::from_str::<Value>(&encode("MZ1", message)).unwrap();
+        let written = |message| {
+            let mut out = Outbox::new();
+            MediaStream { sid: "MZ1".into(), credentials: None }.write(message, &mut out);
+            serde_json::from_str::<Value>(out[0].to_text().unwrap()).unwrap()
+        };
         let media = json!({"event": "media", "streamSid": "MZ1", "media": {"payload": "//8="}});
         assert_eq!(written(Outbound::Audio(&[0xff, 0xff])), media);
         assert_eq!(

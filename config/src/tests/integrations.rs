@@ -120,7 +120,7 @@ fn a_variable_is_expanded_once_and_the_real_environment_wins() {
 
 #[test]
 fn a_voice_channel_falls_back_to_groups_then_the_inspector_then_local_engines() {
-    let voice = |project: Project| project.integrations.channels.twilio.unwrap().voice;
+    let voice = |project: Project| project.integrations.channels.voice[0].voice.clone();
     let local = voice(with_channels("  twilio_media_streams:\n").project());
     assert_eq!([local.asr.name, local.tts.name], ["whisper", "piper"]);
     assert!(local.interruptions && local.min_words.is_none() && local.asr.api_key.is_none());
@@ -153,11 +153,38 @@ model_groups: [{id: speaker, models: [{provider: deepgram, model: aura, endpoint
 }
 
 #[test]
+fn a_short_name_with_speech_keys_is_a_stream_and_like_settings_are_known_wherever_they_stand() {
+    let channels = "  jambonz: {asr: {name: deepgram, model: nova}}
+  audiocodes: {token: x}
+  browser_audio: {asr: {name: deepgram, model: nova}, sample_rate: 16000}
+  audiosocket: {asr: {name: deepgram, model: other}}
+";
+    let project =
+        with_channels(channels).finds(&["warning config.unsupported integrations.yml:4 | `audiocodes`"]);
+    let [jambonz, browser, audiosocket] = &project.integrations.channels.voice[..] else { panic!() };
+    assert!(matches!(jambonz.carrier, crate::CarrierSettings::Jambonz { sample_rate: 8000, .. }));
+    assert!(jambonz.voice.is_like(&browser.voice) && !jambonz.voice.is_like(&audiosocket.voice));
+
+    let channels = "  genesys: {}
+  browser_audio: {sample_rate: 44100}
+  twilio_media_streams: {account_sid: AC1}
+  jambonz_stream: {}
+  jambonz: {tts: {name: piper}}
+";
+    with_channels(channels).finds(&[
+        "error config.invalid_value integrations.yml:3 | `api_key` is missing",
+        "error config.invalid_value integrations.yml:4 | 44100",
+        "error config.invalid_value integrations.yml:5 | `from_number` is missing",
+        "error config.invalid_value integrations.yml:7 | on already",
+    ]);
+}
+
+#[test]
 fn what_cannot_run_is_an_error_and_what_is_left_out_a_warning() {
     let text = "\
 llm: {provider: bedrock, model: x, region: y}
 channels:
-  socketio: {user_message_evt: x}
+  telegram: {access_token: x}
   slack: {enabled: false}
   websockets:
   rest: {token: }
@@ -173,7 +200,7 @@ model_groups: [{id: spare, models: [{provider: other}]}]
 ";
     with_integrations(text).finds(&[
         "error config.invalid_llm integrations.yml:1 | `provider: bedrock` is not supported by this version",
-        "warning config.unsupported integrations.yml:3 | `socketio` is not supported by this version",
+        "warning config.unsupported integrations.yml:3 | `telegram` is not supported by this version",
         "warning config.unsupported integrations.yml:5 | did you mean `websocket`?",
         "error config.invalid_value integrations.yml:6 | `token` is empty",
         "error config.invalid_value integrations.yml:7 | `password` is missing",
@@ -234,4 +261,26 @@ fn another_integrations_file_replaces_the_usual_one() {
         with_integrations("broken: [").with("live.yml", format!("{INTEGRATIONS}python: {{workers: 5}}"));
     let loaded = Project::load(sample.0.path(), Some(&sample.0.path().join("live.yml")));
     assert_eq!((loaded.diagnostics.iter().count(), loaded.project.integrations.python_workers), (0, 5));
+}
+
+#[test]
+fn chat_channels_transfers_and_webhooks_name_what_is_wrong() {
+    let text = "\
+llm: {provider: builtin}
+channels:
+  socketio: {socketio_path: /healthz, jwt_method: none}
+  slack: {slack_token: x}
+transfers:
+  desk: {to: 555 0123, after_skill: nobody}
+  lab: {to: 0123}
+webhooks: {conversation_ended: {url: 'https://example.com'}}
+";
+    with_integrations(text).finds(&[
+        "error config.invalid_value integrations.yml:3 | a path of its own",
+        "error config.invalid_value integrations.yml:3 | HS256",
+        "error config.invalid_value integrations.yml:4 | Socket Mode",
+        "error config.invalid_value integrations.yml:6 | not something to dial",
+        "error config.invalid_value integrations.yml:6 | no skill `nobody`",
+        "error config.invalid_value integrations.yml:8 | `secret` is missing",
+    ]);
 }

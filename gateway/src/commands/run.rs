@@ -1,7 +1,9 @@
 //! `maestro run`
 
+use crate::admin_token::AdminToken;
 use crate::server::Bound;
-use crate::startup::{BadConfiguration, start_agent};
+use crate::startup::{BadConfiguration, data_dir, start_agent};
+use crate::{calls, metrics};
 use anyhow::{Result, bail};
 use axum::http::StatusCode;
 use axum::routing::get;
@@ -14,6 +16,8 @@ use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+/// In the log, the address follows it.
+pub const READY: &str = "ready, listening on http://";
 /// After a signal, calls have this long to end by themselves.
 const CALL_GRACE: Duration = Duration::from_secs(10);
 /// Under the 30 s that Kubernetes allows by default.
@@ -45,9 +49,13 @@ pub async fn run(Arguments { dir, host, port, integrations }: Arguments) -> Resu
     let channels = open_channels(agent.clone()).await?;
     let mut signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     let stopping = CancellationToken::new();
-    let server = bound.serve(channels.router().merge(probes(stopping.clone())))?;
+    let token = AdminToken::load(&agent.project().env, &data_dir(agent.project()))?;
+    let metrics = metrics::routes(token.clone(), agent.clone(), channels.engines().to_vec());
+    let calls = calls::routes(token, channels.dialler().cloned());
+    let server =
+        bound.serve(channels.router().merge(probes(stopping.clone())).merge(metrics).merge(calls))?;
     channels.announce(server.address);
-    tracing::info!("ready, listening on http://{}", server.address);
+    tracing::info!("{READY}{}", server.address);
 
     next_signal(&mut signals).await;
     stopping.cancel();
@@ -66,12 +74,16 @@ pub async fn run(Arguments { dir, host, port, integrations }: Arguments) -> Resu
 }
 
 async fn open_channels(agent: Agent) -> Result<Channels> {
-    tokio::task::spawn_blocking(|| Channels::open(agent)).await?.map_err(|error| match error {
-        OpenError::Voice(maestro_voice::Error::Model { .. } | maestro_voice::Error::Engine { .. }) => {
-            error.into()
-        }
-        setting => BadConfiguration(setting.to_string()).into(),
-    })
+    let data_dir = data_dir(agent.project());
+    tokio::task::spawn_blocking(move || Channels::open(agent, &data_dir)).await?.map_err(
+        |error| match error {
+            OpenError::Listen { .. } => error.into(),
+            OpenError::Voice(maestro_voice::Error::Model { .. } | maestro_voice::Error::Engine { .. }) => {
+                error.into()
+            }
+            setting => BadConfiguration(setting.to_string()).into(),
+        },
+    )
 }
 
 /// They ignore remote providers: a restart would not bring one back.

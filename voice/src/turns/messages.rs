@@ -29,6 +29,7 @@ pub enum Event {
     Time,
 
     Key(char),
+    Typed(String),
     Mark(u64),
     CallerLeft,
 
@@ -126,6 +127,7 @@ pub enum Input {
     Start,
     Speech(String),
     Keypad(String),
+    Typed(String),
     Silence,
 }
 

@@ -12,6 +12,7 @@ mod script;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod typed;
 mod utterance;
 
 use crate::audio::{Clip, Format};
@@ -47,6 +48,7 @@ pub struct TurnTaking {
     line_echoes: bool,
     utterance: Option<Utterance>,
     entry: Option<Entry>,
+    typed: VecDeque<String>,
     last_turn: Option<(String, Instant)>,
     quiet_since: Instant,
     /// Less the real interruptions.
@@ -88,6 +90,7 @@ impl TurnTaking {
             line_echoes: false,
             utterance: None,
             entry: None,
+            typed: VecDeque::new(),
             last_turn: None,
             quiet_since: now,
             false_alarms: 0,
@@ -111,6 +114,7 @@ impl TurnTaking {
         if self.phase == Phase::Talking {
             self.listen();
             self.take_keys();
+            self.take_typed();
         }
         if self.is_due(Timer::Silence) {
             self.submit(Input::Silence);
@@ -162,6 +166,7 @@ impl TurnTaking {
             Event::RecognitionFailed { is_lasting: true } => self.give_up(),
             Event::RecognitionFailed { is_lasting: false } => self.handle_mishearing(),
             Event::Key(key) => self.handle_key(key),
+            Event::Typed(text) => self.handle_typed(text),
         }
         Ok(())
     }

@@ -1,13 +1,25 @@
 //! `channels:`.
 
 use super::speech::{self, Direction};
-use super::{Context, read_address};
+use super::{Context, carriers, chat_channels, read_address};
 use crate::load::yaml::{Field, Fields};
-use crate::{Channels, Setting, TextChannel, TwilioChannel, VoiceSettings};
+use crate::{CarrierSettings, Channels, Setting, TextChannel, VoiceChannel, VoiceSettings};
+use std::mem::discriminant;
 use std::time::Duration;
 
 const DEFAULT_SILENCE_TIMEOUT: Duration = Duration::from_secs(7);
-const SUPPORTED: [&str; 3] = ["rest", "websocket", "twilio_media_streams"];
+const SUPPORTED: [&str; 10] = [
+    "rest",
+    "websocket",
+    "socketio",
+    "slack",
+    "browser_audio",
+    "twilio_media_streams",
+    "jambonz_stream",
+    "audiocodes_stream",
+    "genesys",
+    "audiosocket",
+];
 
 pub fn read(section: Field, context: &Context) -> Channels {
     if !section.is_written() && !section.is_unreadable() {
@@ -20,8 +32,19 @@ pub fn read(section: Field, context: &Context) -> Channels {
         match field.name {
             "rest" => channels.rest = Some(read_text_channel(&fields)),
             "websocket" => channels.websocket = Some(read_text_channel(&fields)),
-            "twilio_media_streams" => {
-                channels.twilio = Some(read_twilio(&fields, section.child("inspector"), context))
+            "socketio" => channels.socketio = Some(chat_channels::read_socketio(&fields)),
+            "slack" => channels.slack = chat_channels::read_slack(&fields),
+            _ if let Some(carrier) = carriers::read(field, &fields) => {
+                if channels.voice.iter().any(|other| discriminant(&other.carrier) == discriminant(&carrier)) {
+                    field
+                        .key_error("this channel is on already, under its other name", "keep one of the two");
+                }
+                channels.voice.push(read_voice_channel(
+                    carrier,
+                    &fields,
+                    section.child("inspector"),
+                    context,
+                ));
             }
             name => {
                 fields.take_rest();
@@ -34,7 +57,7 @@ pub fn read(section: Field, context: &Context) -> Channels {
             }
         }
     }
-    if channels.twilio.is_none() && !section.is_unreadable() {
+    if channels.voice.is_empty() && !section.is_unreadable() {
         [context.choices.asr, context.choices.tts]
             .iter()
             .for_each(|group| group.unused("no voice channel is on"));
@@ -60,7 +83,7 @@ fn read_server_url(fields: &Fields) -> Option<Setting> {
     read_address(fields.get("server_url"), &["", "https", "http", "wss", "ws"])
 }
 
-fn read_text_channel(fields: &Fields) -> TextChannel {
+pub fn read_text_channel(fields: &Fields) -> TextChannel {
     TextChannel {
         token: fields.get("token").setting(),
         public: fields.get("public").bool().unwrap_or(false),
@@ -68,16 +91,16 @@ fn read_text_channel(fields: &Fields) -> TextChannel {
     }
 }
 
-fn read_twilio<'a>(fields: &Fields<'a>, inspector: Field<'a>, context: &Context<'a>) -> TwilioChannel {
-    let mut credentials = [fields.get("username"), fields.get("password")];
-    if credentials.iter().any(|field| field.is_written()) {
-        credentials =
-            credentials.map(|field| field.required("give both `username` and `password`, or neither"));
-    }
-    fields.unsupported(&["api_base", "background_audio"]);
-    TwilioChannel {
-        auth_token: fields.get("auth_token").setting(),
-        basic_auth: credentials[0].setting().zip(credentials[1].setting()),
+fn read_voice_channel<'a>(
+    carrier: CarrierSettings,
+    fields: &Fields<'a>,
+    inspector: Field<'a>,
+    context: &Context<'a>,
+) -> VoiceChannel {
+    fields.unsupported(&["background_audio"]);
+    VoiceChannel {
+        carrier,
+        recording: fields.get("recording").bool().unwrap_or(false),
         public: fields.get("public").bool().unwrap_or(false),
         server_url: read_server_url(fields),
         voice: read_voice(fields, inspector, context),

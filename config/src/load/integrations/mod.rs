@@ -1,6 +1,9 @@
 //! `integrations.yml` and `endpoints.yml`.
 
+mod call_control;
+mod carriers;
 mod channels;
+mod chat_channels;
 mod groups;
 mod mcp;
 mod models;
@@ -33,6 +36,7 @@ pub fn read<'a>(
     endpoints_root: Field<'a>,
     choices: &'a Choices<'a>,
     language: &'a str,
+    skills: &[&str],
     env: &'a Env,
 ) -> Integrations {
     let (top, endpoints) = (root.fields(), endpoints_root.fields());
@@ -67,7 +71,7 @@ pub fn read<'a>(
     } else {
         store.unsupported();
     }
-    top.unsupported(&["transfers", "knowledge_stores"]);
+    top.unsupported(&["knowledge_stores"]);
     top.unsupported(&PLATFORM_SECTIONS);
     endpoints.unsupported(&PLATFORM_SECTIONS);
     endpoints.get("action_endpoint").unused("tools run from the project's own Python files");
@@ -83,6 +87,8 @@ pub fn read<'a>(
         max_prompt_tokens: max_prompt_tokens.unwrap_or(DEFAULT_MAX_PROMPT_TOKENS),
         channels: channels::read(top.get("channels"), &context),
         limits: read_limits(top.get("limits")),
+        transfers: call_control::read_transfers(top.get("transfers"), skills),
+        end_webhook: call_control::read_end_webhook(top.get("webhooks")),
         mcp_servers: mcp::read(top.get("mcp_servers")),
         python_workers: top
             .get("python")

@@ -5,7 +5,6 @@ use maestro_voice::audio::Format;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-const FRAME: usize = 160;
 /// A mean amplitude, about -46 dBFS.
 const LOUD: usize = 130;
 /// Sound after this much quiet is a new phrase.
@@ -31,6 +30,7 @@ enum Report {
 pub struct Ears {
     protocol: Protocol,
     deepgram: Deepgram,
+    format: Format,
     samples: Vec<i16>,
     now: u64,
     quiet_for: u64,
@@ -40,14 +40,20 @@ pub struct Ears {
 }
 
 impl Ears {
-    pub fn new(protocol: Protocol, deepgram: Deepgram) -> Self {
+    pub fn new(protocol: Protocol, deepgram: Deepgram, format: Format) -> Self {
         let (samples, words) = Default::default();
-        Self { protocol, deepgram, samples, now: 0, quiet_for: END, words, start: 0 }
+        Self { protocol, deepgram, format, samples, now: 0, quiet_for: END, words, start: 0 }
+    }
+
+    /// The samples in 20 ms.
+    fn frame(&self) -> usize {
+        self.format.rate as usize / 50
     }
 
     fn hear_frame(&mut self) -> Option<Report> {
-        let sum: usize = self.samples.drain(..FRAME).map(|sample| usize::from(sample.unsigned_abs())).sum();
-        let is_loud = sum > LOUD * FRAME;
+        let sum: usize =
+            self.samples.drain(..self.frame()).map(|sample| usize::from(sample.unsigned_abs())).sum();
+        let is_loud = sum > LOUD * self.frame();
         if is_loud && self.quiet_for >= BETWEEN_PHRASES {
             self.add(&self.deepgram.next_phrase());
         }
@@ -91,15 +97,17 @@ impl Session for Ears {
         let mut send = |ears: &mut Self, report| outbox.push_back((due, text(&ears.message(report))));
         match input {
             Input::Audio(audio) => {
-                Format::TELEPHONE.decode(audio, &mut self.samples);
-                while self.samples.len() >= FRAME {
+                self.format.decode(audio, &mut self.samples);
+                while self.samples.len() >= self.frame() {
                     self.hear_frame().into_iter().for_each(|report| send(self, report));
                 }
             }
             Input::Control(control) => match (self.protocol, control["type"].as_str()) {
                 (Protocol::Nova, Some("Finalize")) => send(self, Report::Forced),
                 // Flux ignores it between turns.
-                (Protocol::Flux, Some("ForceEndTurn")) if !self.words.is_empty() => send(self, Report::Forced),
+                (Protocol::Flux, Some("ForceEndTurn")) if !self.words.is_empty() => {
+                    send(self, Report::Forced)
+                }
                 _ => {}
             },
             Input::Unprompted(words) => {

@@ -1,15 +1,16 @@
-//! A stand-in for Deepgram's Nova, Flux and Aura, for telephone audio.
+//! A stand-in for Deepgram's Nova, Flux and Aura.
 
 mod ears;
 mod voice;
 
 use axum::Router;
 use axum::extract::ws::{Message, WebSocket};
-use axum::extract::{State, WebSocketUpgrade};
+use axum::extract::{Query, State, WebSocketUpgrade};
 use axum::routing::get;
 use ears::{Ears, Protocol};
+use maestro_voice::audio::{Encoding, Format};
 use serde_json::Value;
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -50,8 +51,8 @@ impl Deepgram {
         let (script, spoken) = Default::default();
         let deepgram = Self { address, delay, script, unprompted: broadcast::Sender::new(16), spoken };
         let router = Router::new()
-            .route("/v1/listen", route(|deepgram| Ears::new(Protocol::Nova, deepgram)))
-            .route("/v2/listen", route(|deepgram| Ears::new(Protocol::Flux, deepgram)))
+            .route("/v1/listen", route(|deepgram, format| Ears::new(Protocol::Nova, deepgram, format)))
+            .route("/v2/listen", route(|deepgram, format| Ears::new(Protocol::Flux, deepgram, format)))
             .route("/v1/speak", route(Voice::new));
         crate::serve(listener, router.with_state(deepgram.clone()));
         deepgram
@@ -114,11 +115,19 @@ impl Deepgram {
     }
 }
 
-fn route<S: Session>(begin: fn(Deepgram) -> S) -> axum::routing::MethodRouter<Deepgram> {
-    get(async move |State(deepgram): State<Deepgram>, upgrade: WebSocketUpgrade| {
-        let session = begin(deepgram.clone());
-        upgrade.read_buffer_size(4096).on_upgrade(async |socket| _ = deepgram.converse(socket, session).await)
-    })
+fn route<S: Session>(begin: fn(Deepgram, Format) -> S) -> axum::routing::MethodRouter<Deepgram> {
+    get(
+        async move |State(deepgram): State<Deepgram>,
+                    Query(query): Query<HashMap<String, String>>,
+                    upgrade: WebSocketUpgrade| {
+            let encoding = if query["encoding"] == "mulaw" { Encoding::Mulaw } else { Encoding::Linear16 };
+            let session =
+                begin(deepgram.clone(), Format { encoding, rate: query["sample_rate"].parse().unwrap() });
+            upgrade
+                .read_buffer_size(4096)
+                .on_upgrade(async |socket| _ = deepgram.converse(socket, session).await)
+        },
+    )
 }
 
 fn text(message: &Value) -> Message {

@@ -14,11 +14,13 @@ pub struct Voice {
 }
 
 impl Voice {
-    pub fn new(deepgram: Deepgram) -> Self {
+    pub fn new(deepgram: Deepgram, format: Format) -> Self {
         // A square wave is audible in every sample, so any hole in it is an underrun.
-        let wave = (0..Format::TELEPHONE.bytes_in(Deepgram::PACE)).map(|at| [4000, -4000][at / 10 % 2]);
-        let tone = Clip { rate: Format::TELEPHONE.rate, samples: wave.collect() };
-        Self { deepgram, unflushed: String::new(), chunk: Message::binary(tone.encoded(Format::TELEPHONE)) }
+        let (length, half) =
+            (format.bytes_in(Deepgram::PACE) / format.sample_bytes(), format.rate as usize / 800);
+        let wave = (0..length).map(|at| [4000, -4000][at / half % 2]);
+        let tone = Clip { rate: format.rate, samples: wave.collect() };
+        Self { deepgram, unflushed: String::new(), chunk: Message::binary(tone.encoded(format)) }
     }
 }
 

@@ -1,0 +1,193 @@
+//! From the voice channels' settings to the routes and listeners that serve them.
+
+use super::browser::{self, Browser};
+use super::genesys::{self, Genesys, Verifier};
+use super::jambonz::{self, Jambonz};
+use super::webhook::Webhook;
+use super::{VoiceChannel, audiocodes, audiosocket};
+use crate::admission::Gate;
+use crate::call::Setup;
+use crate::hub::Hub;
+use crate::open::{OpenError, credential, server_url};
+use crate::twilio::{self, Dialler, Twilio};
+use axum::Router;
+use maestro_config::{BasicAuth, CarrierSettings, Destination, Env, Setting, VoiceSettings};
+use maestro_voice::Engines;
+use maestro_voice::audio::{Encoding, Format};
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Opened {
+    /// Each channel's name, main path and routes.
+    pub routes: Vec<(&'static str, &'static str, Router)>,
+    pub notices: Vec<String>,
+    pub engines: Vec<Engines>,
+    pub dialler: Option<Dialler>,
+}
+
+struct Opener<'a> {
+    hub: &'a Arc<Hub>,
+    env: &'a Env,
+    is_proxied: bool,
+    recordings: PathBuf,
+    /// Those of each of the engines so far.
+    loaded: Vec<&'a VoiceSettings>,
+    opened: Opened,
+}
+
+type Settings = maestro_config::VoiceChannel;
+
+/// Blocks while it loads the local speech models.
+pub fn open(hub: &Arc<Hub>, is_proxied: bool, data_dir: &Path) -> Result<Opened, OpenError> {
+    let project = hub.agent.project();
+    let (env, recordings) = (&project.env, data_dir.join("recordings"));
+    let mut opener =
+        Opener { hub, env, is_proxied, recordings, loaded: Vec::new(), opened: Opened::default() };
+    project.integrations.channels.voice.iter().try_for_each(|settings| opener.add(settings))?;
+    Ok(opener.opened)
+}
+
+impl<'a> Opener<'a> {
+    fn add(&mut self, settings: &'a Settings) -> Result<(), OpenError> {
+        let linear = |&rate| Format { encoding: Encoding::Linear16, rate };
+        let (name, path, routes) = match &settings.carrier {
+            CarrierSettings::Twilio { auth_token, basic_auth, outbound } => {
+                let auth_token = self.credential(auth_token)?.or_else(|| self.env.get("TWILIO_AUTH_TOKEN"));
+                let basic_auth = self.basic_auth(basic_auth)?;
+                let has_credential = auth_token.is_some() || basic_auth.is_some();
+                let channel = self.channel(twilio::NAME, settings, "auth_token", has_credential)?;
+                self.expect_webhook(&channel, "Twilio", twilio::PATH);
+                let server_url = channel.server_url.clone();
+                let webhook = Webhook::new(channel, Twilio { auth_token }, basic_auth);
+                let dialler =
+                    outbound.as_ref().map(|it| Dialler::new(webhook.clone(), server_url, it, self.env));
+                self.opened.dialler = dialler.transpose()?;
+                let outbound = self.opened.dialler.as_ref().map(Dialler::routes).unwrap_or_default();
+                (twilio::NAME, twilio::PATH, webhook.routes().merge(outbound))
+            }
+            CarrierSettings::Jambonz { webhook_secret, basic_auth, sample_rate } => {
+                let (webhook_secret, basic_auth) =
+                    (self.credential(webhook_secret)?, self.basic_auth(basic_auth)?);
+                let has_credential = webhook_secret.is_some() || basic_auth.is_some();
+                let channel = self.channel(jambonz::NAME, settings, "webhook_secret", has_credential)?;
+                self.expect_webhook(&channel, "jambonz", jambonz::PATH);
+                let dialect = Jambonz { webhook_secret, format: linear(sample_rate) };
+                (jambonz::NAME, jambonz::PATH, jambonz::routes(Webhook::new(channel, dialect, basic_auth)))
+            }
+            CarrierSettings::AudioCodes { token } => {
+                let token = self.credential(token)?;
+                let channel = self.channel(audiocodes::NAME, settings, "token", token.is_some())?;
+                (audiocodes::NAME, audiocodes::PATH, audiocodes::routes(channel, token))
+            }
+            CarrierSettings::Genesys { api_key, client_secret } => {
+                let api_key = credential(api_key, self.env)?;
+                let verifier = client_secret.as_ref().map(|secret| {
+                    let not_base64 = || unfit(secret, "`client_secret` must be in base64, as Genesys has it");
+                    Verifier::new(&credential(secret, self.env)?).ok_or_else(not_base64)
+                });
+                let verifier = verifier.transpose()?;
+                let channel = self.channel(genesys::NAME, settings, "api_key", true)?;
+                (genesys::NAME, genesys::PATH, Genesys { channel, api_key, verifier }.routes())
+            }
+            CarrierSettings::Browser { token, sample_rate, sender_header } => {
+                let (token, format) = (self.credential(token)?, linear(sample_rate));
+                let channel = self.channel(browser::NAME, settings, "token", token.is_some())?;
+                let sender_header = sender_header.clone();
+                (browser::NAME, browser::PATH, Browser { channel, token, format, sender_header }.routes())
+            }
+            CarrierSettings::AudioSocket { host, port } => return self.listen(settings, host, *port),
+        };
+        self.opened.routes.push((name, path, routes.merge(crate::status_route(name))));
+        Ok(())
+    }
+
+    /// The protocol has no credential, so the address decides who gets in.
+    fn listen(&mut self, settings: &'a Settings, host: &Setting, port: u16) -> Result<(), OpenError> {
+        let address = host.resolve(self.env)?.trim().replace("localhost", "127.0.0.1").parse::<IpAddr>();
+        let address = address.map_err(|_| unfit(host, "`host` must be an IP address, such as 127.0.0.1"))?;
+        if !address.is_loopback() && !settings.public {
+            return Err(unfit(host, "AudioSocket has no credential, so this `host` needs `public: true`"));
+        }
+        let bind = || {
+            let listener = std::net::TcpListener::bind((address, port))?;
+            listener.set_nonblocking(true)?;
+            Ok((listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?))
+        };
+        let (bound, listener) = bind().map_err(|cause| OpenError::Listen { port, cause })?;
+        let channel = self.channel(audiosocket::NAME, settings, "host", true)?;
+        self.opened.notices.push(format!("{} is at tcp://{bound}", audiosocket::NAME));
+        tokio::spawn(audiosocket::listen(channel, listener));
+        Ok(())
+    }
+
+    fn channel(
+        &mut self,
+        name: &'static str,
+        settings: &'a Settings,
+        credential_key: &'static str,
+        has_credential: bool,
+    ) -> Result<Arc<VoiceChannel>, OpenError> {
+        let server_url = settings.server_url.as_ref().map(|url| server_url(url, self.env)).transpose()?;
+        let recordings = settings.recording.then(|| self.recordings.clone());
+        let (destinations, engines) = (self.destinations()?, self.engines(&settings.voice)?);
+        let (public, is_proxied) = (settings.public, self.is_proxied);
+        let gate = Gate { channel: name, credential_key, has_credential, public, is_proxied };
+        let notices = &mut self.opened.notices;
+        notices.push(format!("{name} uses {engines}"));
+        notices
+            .extend(recordings.iter().map(|folder| format!("{name} records calls in {}", folder.display())));
+        notices.extend(gate.notice());
+        let setup = Setup { engines, destinations, recordings };
+        Ok(Arc::new(VoiceChannel {
+            hub: self.hub.clone(),
+            gate,
+            server_url,
+            setup,
+            calls: Default::default(),
+        }))
+    }
+
+    fn engines(&mut self, voice: &'a VoiceSettings) -> Result<Engines, OpenError> {
+        if let Some(index) = self.loaded.iter().position(|loaded| loaded.is_like(voice)) {
+            return Ok(self.opened.engines[index].clone());
+        }
+        let engines = Engines::load(voice, self.env)?;
+        self.loaded.push(voice);
+        self.opened.engines.push(engines.clone());
+        Ok(engines)
+    }
+
+    fn destinations(&self) -> Result<HashMap<String, String>, OpenError> {
+        let resolve = |(name, Destination { to, .. }): (&String, &Destination)| {
+            let number =
+                Some(to.resolve(self.env)?.trim().to_owned()).filter(|to| Destination::is_dialable(to));
+            let problem = "`to` must be digits with an optional `+`, or a `sip:` address";
+            Ok((name.clone(), number.ok_or_else(|| unfit(to, problem))?))
+        };
+        self.hub.agent.project().integrations.transfers.iter().map(resolve).collect()
+    }
+
+    fn expect_webhook(&mut self, channel: &VoiceChannel, carrier: &str, path: &str) {
+        let name = channel.name();
+        self.opened.notices.push(match &channel.server_url {
+            Some(url) => format!("{name} expects {carrier} to call {}", url.http(path)),
+            None => format!("{name} takes calls from elsewhere only once it has a `server_url`"),
+        });
+    }
+
+    fn credential(&self, setting: &Option<Setting>) -> Result<Option<String>, OpenError> {
+        setting.as_ref().map(|setting| credential(setting, self.env)).transpose()
+    }
+
+    fn basic_auth(&self, settings: &BasicAuth) -> Result<Option<(String, String)>, OpenError> {
+        let Some((username, password)) = settings else { return Ok(None) };
+        Ok(Some((credential(username, self.env)?, credential(password, self.env)?)))
+    }
+}
+
+pub fn unfit(setting: &Setting, problem: &'static str) -> OpenError {
+    OpenError::Setting { at: setting.at.clone(), problem }
+}
