@@ -3,6 +3,7 @@
 use maestro_config::Env;
 use rten::{Model, Value};
 use rten_text::models::WordPiece;
+use rten_text::normalizers::Normalizer;
 use rten_text::tokenizer::{EncodeOptions, Tokenizer, TokenizerOptions};
 use rten_text::{normalizers, pre_tokenizers};
 use std::error::Error;
@@ -52,22 +53,29 @@ struct Encoder {
     tokenizer: Tokenizer,
 }
 
+fn tokenizer(vocabulary: &str) -> Tokenizer {
+    let vocabulary = vocabulary.lines().map(String::from).zip(0..).collect();
+    let markers = TokenizerOptions { cls_token: Some("[CLS]"), sep_token: Some("[SEP]") };
+    Tokenizer::new(WordPiece::from_vocab(vocabulary, Default::default()), markers)
+        .with_pre_tokenizer(Box::new(pre_tokenizers::Bert::new()))
+}
+
+fn token_ids(tokenizer: &Tokenizer, text: &str) -> Result<Vec<i32>, Box<dyn Error>> {
+    // A tokenizer that is given the normalizer panics on a short text with a word of several pieces.
+    let folding = normalizers::BertOptions { lowercase: true, strip_accents: true };
+    let (text, _) = normalizers::Bert::new(folding).normalize(text)?;
+    let options = EncodeOptions { max_chunk_len: Some(MAX_TOKENS), overlap: 0 };
+    Ok(tokenizer.encode(text.as_str(), Some(options))?.token_ids().iter().map(|&id| id as i32).collect())
+}
+
 impl Encoder {
     fn load(folder: &Path) -> Result<Self, Box<dyn Error>> {
-        let vocabulary =
-            std::fs::read_to_string(folder.join("vocab.txt"))?.lines().map(String::from).zip(0..).collect();
-        let markers = TokenizerOptions { cls_token: Some("[CLS]"), sep_token: Some("[SEP]") };
-        let folding = normalizers::BertOptions { lowercase: true, strip_accents: true };
-        let tokenizer = Tokenizer::new(WordPiece::from_vocab(vocabulary, Default::default()), markers)
-            .with_normalizer(Box::new(normalizers::Bert::new(folding)))
-            .with_pre_tokenizer(Box::new(pre_tokenizers::Bert::new()));
+        let tokenizer = tokenizer(&std::fs::read_to_string(folder.join("vocab.txt"))?);
         Ok(Self { model: Model::load_file(folder.join("model.onnx"))?, tokenizer })
     }
 
     fn encode(&self, text: &str) -> Result<Vec<f32>, Box<dyn Error>> {
-        let options = EncodeOptions { max_chunk_len: Some(MAX_TOKENS), overlap: 0 };
-        let ids: Vec<i32> =
-            self.tokenizer.encode(text, Some(options))?.token_ids().iter().map(|&id| id as i32).collect();
+        let ids = token_ids(&self.tokenizer, text)?;
         let length = ids.len();
         let mut inputs = Vec::new();
         for (name, row) in
@@ -95,4 +103,25 @@ pub fn centroid<'a>(vectors: impl IntoIterator<Item = &'a [f32]>) -> Vec<f32> {
 /// The cosine, for vectors of length one.
 pub fn similarity(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_gives_tokens() {
+        let tokenizer = tokenizer("[CLS]\n[SEP]\n[UNK]\nche\n##quin\n##g");
+        let cases: [(&str, &[i32]); 5] = [
+            ("Chéquing", &[0, 3, 4, 5, 1]),
+            ("chegz", &[0, 3, 5, 2, 1]),
+            ("👍", &[0, 2, 1]),
+            ("\u{301}", &[0, 1]),
+            ("", &[0, 1]),
+        ];
+        for (text, ids) in cases {
+            assert_eq!(token_ids(&tokenizer, text).unwrap(), ids, "{text}");
+        }
+        assert_eq!(token_ids(&tokenizer, &"chequing ".repeat(999)).unwrap().len(), MAX_TOKENS);
+    }
 }
