@@ -26,7 +26,11 @@ pub fn words(text: &str) -> Vec<String> {
 /// Whether `words` open with `phrase`, and then how many of them it takes.
 pub fn opens_with(words: &[String], phrase: &str) -> Option<usize> {
     let length = phrase.split(' ').count();
-    words.get(..length)?.iter().eq(phrase.split(' ')).then_some(length)
+    // People type "dont" and "thats".
+    let same = |(word, listed): (&String, &str)| {
+        word == listed || word.bytes().eq(listed.bytes().filter(|byte| *byte != b'\''))
+    };
+    words.get(..length)?.iter().zip(phrase.split(' ')).all(same).then_some(length)
 }
 
 pub fn contains_any(words: &[String], phrases: &[&str]) -> bool {

@@ -10,10 +10,12 @@ use std::ops::Range;
 const YES: &[&str] = &[
     "yes",
     "yeah",
+    "yea",
     "yep",
     "yup",
     "y",
     "sure",
+    "sure thing",
     "ok",
     "okay",
     "correct",
@@ -27,7 +29,9 @@ const YES: &[&str] = &[
     "of course",
     "go ahead",
     "do it",
-    "please do", "do that", "do so",
+    "please do",
+    "do that",
+    "do so",
     "that's right",
     "that is right",
     "that's correct",
@@ -69,20 +73,34 @@ const NO: &[&str] = &[
     "incorrect",
     "that's all",
     "that is all",
+    "that will be all",
+    "that'll be all",
+    "no that's it",
     "that's everything",
     "nothing",
     "nothing else",
     "i'm good",
     "i'm done",
 ];
-const COURTESIES: &[&str] =
-    &["please", "thanks", "thank you", "thank you very much", "um", "uh", "er", "oh", "well"];
+const COURTESIES: &[&str] = &[
+    "please",
+    "pls",
+    "plz",
+    "thx",
+    "thanks",
+    "thank you",
+    "thank you very much",
+    "um",
+    "uh",
+    "er",
+    "oh",
+    "well",
+];
 /// What may surround a value without adding to it.
 const CARRIERS: &[&str] = &["the", "my", "it's", "it is", "it was", "that's", "that is", "just", "one"];
 const NEGATIONS: &[&str] = &[
     "not",
     "don't",
-    "dont",
     "never",
     "isn't",
     "wasn't",
@@ -123,7 +141,7 @@ pub fn opening_answer(words: &[String]) -> (Option<bool>, &[String]) {
         // "Don't block it" and "I do have a question" are sentences, not answers with something after them.
         let length = as_yes.max(as_no);
         let is_sentence = length > 0
-            && ["i", "don't", "do", "nothing"].contains(&rest[0].as_str())
+            && ["i", "don't", "dont", "do", "nothing"].contains(&rest[0].as_str())
             && !after(&rest[length..], &[]).is_empty();
         if length == 0 || is_sentence {
             return ((yes != no).then_some(yes), rest);
@@ -241,12 +259,29 @@ mod tests {
 
     #[test]
     fn yes_and_no_are_read_only_when_bare() {
-        for yes in ["Yes.", "yeah, go ahead", "Yes please!", "OK, do it", "Yes, please do that.", "no problem", "Yes, I do."] {
+        for yes in [
+            "Yes.",
+            "yeah, go ahead",
+            "Yes please!",
+            "OK, do it",
+            "Yes, please do that.",
+            "no problem",
+            "Yes, I do.",
+            "yes pls",
+        ] {
             assert_eq!(bare_yes_or_no(yes), Some(true), "{yes}");
         }
-        for no in
-            ["No.", "no thanks", "Absolutely not", "No, that's all, thank you.", "please don't", "I do not"]
-        {
+        for no in [
+            "No.",
+            "no thanks",
+            "Absolutely not",
+            "No, that's all, thank you.",
+            "please don't",
+            "I do not",
+            "nope im good",
+            "no thats it",
+            "dont",
+        ] {
             assert_eq!(bare_yes_or_no(no), Some(false), "{no}");
         }
         for neither in

@@ -35,7 +35,9 @@ pub fn mentioned(text: &str, said: &[String], fields: &[Field], asked: Option<&F
             _ => false,
         };
         let is_taken = by_role.iter().flatten().any(|(_, start)| *start == at.start);
-        (!is_stray && !is_taken).then_some((value, at.start))
+        let is_opposed =
+            role_of(field).zip(role_before(&said[..at.start])).is_some_and(|(own, its)| own != its);
+        (!is_stray && !is_taken && !is_opposed).then_some((value, at.start))
     };
     let found: Vec<_> = fields
         .iter()
@@ -47,6 +49,15 @@ pub fn mentioned(text: &str, said: &[String], fields: &[Field], asked: Option<&F
     let clear =
         found.iter().filter(|(field, (_, start))| Some(*field) == asked || !is_contested(field, *start));
     clear.map(|(field, (value, _))| (field.name.clone(), value.clone())).collect()
+}
+
+/// The role that the last of `words` give to the value after them: "out of my", "into the".
+fn role_before(words: &[String]) -> Option<&'static str> {
+    match words.iter().map(String::as_str).rfind(|word| !["my", "our", "the", "of"].contains(word))? {
+        "from" | "out" => Some("from"),
+        "to" | "into" => Some("to"),
+        _ => None,
+    }
 }
 
 /// An answer to an open question, without its lead-in and the recognizer's full stop.
@@ -82,9 +93,13 @@ mod tests {
             ("use my savings account", Some(&fields[0]), json!({"from_account": "savings"})),
             ("don't take it from savings", Some(&fields[0]), json!({})),
             ("make one transfer", None, json!({})),
+            ("take it out of my savings", None, json!({"from_account": "savings"})),
+            ("put it into checking", None, json!({"to_account": "checking"})),
         ];
         for (text, asked, expected) in cases {
             assert_eq!(Value::from(mentioned(text, &words(text), &fields, asked)), expected, "{text}");
         }
+        let text = "move $50 from savings";
+        assert_eq!(Value::from(mentioned(text, &words(text), &fields[1..], None)), json!({"amount": 50.0}));
     }
 }

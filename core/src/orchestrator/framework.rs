@@ -35,6 +35,7 @@ impl Orchestrator {
                 Some(confirmed) => self.resolve_confirmation(call, skill, confirmed),
                 None => self.refuse(call, "confirmed must be true or false."),
             },
+            (COMPLETE_STEP, _) if self.has_moved() => self.refuse(call, "Do the new step first."),
             (COMPLETE_STEP, _) => {
                 self.accept(call);
                 self.pass_step();

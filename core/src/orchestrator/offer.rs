@@ -57,6 +57,11 @@ impl Orchestrator {
         self.turn.seen.as_ref().is_some_and(|seen| self.focus().has_news_since(seen))
     }
 
+    /// Whether an earlier call of the batch has led to another step than the model was shown.
+    pub(super) fn has_moved(&self) -> bool {
+        self.turn.seen.as_ref().is_some_and(|seen| seen.place != self.focus().place)
+    }
+
     /// All has been said, for as long as nothing new comes up.
     pub(super) fn settle(&mut self) {
         self.turn.settled = Some(self.focus());
@@ -183,20 +188,24 @@ impl Orchestrator {
 
     fn skill_destination(&self, skill: &Skill) -> Option<Destination> {
         let id = || skill.id.clone();
+        let is_child = self
+            .active_skill(&self.project)
+            .is_some_and(|active| active.children.contains(&skill.id))
+            && self.instructions().any(|part| matches!(part, ProsePart::Skill(named) if *named == skill.id));
         if let Some(frame) = self.state.stack.find(&skill.id) {
             let is_live = |top: &Frame| {
                 !top.parked && self.state.stack.task().iter().any(|live| live.skill == skill.id)
             };
             return match self.top().is_some_and(is_live) {
                 true => Some(Destination::Running),
+                // Resumed, it would lead back to the other task that it was started for.
+                false if is_child && (frame.role == Role::Child || frame.resolves.is_some()) => {
+                    self.allows(&skill.requires).then(|| Destination::Child(id()))
+                }
                 false => (frame.role != Role::Engine && self.allows(&skill.requires))
                     .then(|| Destination::Parked(id())),
             };
         }
-        let is_child = self
-            .active_skill(&self.project)
-            .is_some_and(|active| active.children.contains(&skill.id))
-            && self.instructions().any(|part| matches!(part, ProsePart::Skill(named) if *named == skill.id));
         if is_child {
             return self.may_start(&skill.id).then(|| Destination::Child(id()));
         }

@@ -70,7 +70,11 @@ impl Orchestrator {
         let exists = |frame: &Frame| {
             let has_step =
                 frame.blocks.iter().all(|position| position.step(&frame.skill, &self.project).is_some());
-            self.project.skills.contains_key(&frame.skill) && has_step
+            let has_wanted_block = frame.resolves.as_ref().is_none_or(|request| {
+                let wanted = self.project.skills.get(&request.skill).zip(request.block.as_ref());
+                wanted.is_none_or(|(skill, block)| skill.blocks.contains_key(block))
+            });
+            self.project.skills.contains_key(&frame.skill) && has_step && has_wanted_block
         };
         let stale = !self.state.stack.frames().iter().all(exists);
         if stale {
@@ -107,7 +111,7 @@ impl Orchestrator {
                 tracing::warn!(%key, reason, "metadata could not seed an entry");
             }
         }
-        if with_opener {
+        if with_opener && self.may_start(built_in::SESSION_START) {
             self.start_built_in(built_in::SESSION_START, []);
             self.turn.opening = true;
         }
@@ -197,7 +201,7 @@ impl Orchestrator {
         self.turn.unhandled = false;
         match write {
             Some(write) => self.begin_writing(None, vec![write], Map::new()),
-            None => self.give_up("utter_set_memory_button_skipped"),
+            None => self.not_understood("utter_set_memory_button_skipped"),
         }
     }
 

@@ -1,8 +1,8 @@
 //! Deterministic progress: triggers, ordered blocks and finished skills. No model decides anything here.
 
-use super::Orchestrator;
 use super::tasks::MAX_DEPTH;
 use super::turn_state::Owed;
+use super::{MAX_STEPS, Orchestrator};
 use crate::event::{Event, Origin, Purpose, Role, SkillRequest};
 use crate::state::{Frame, Position};
 use maestro_config::{MemoryKey, Parameter, Skill, StepKind, Target};
@@ -85,12 +85,16 @@ impl Orchestrator {
             StepKind::Say(response) => {
                 self.respond(response, Purpose::Statement);
             }
+            // The message that opened the session is what the opener listens for.
+            StepKind::Listen if self.turn.input.is_some() => self.turn.opening = false,
             StepKind::Listen => (self.turn.over, self.turn.words_due) = (true, false),
             StepKind::Hangup => {
                 self.hang_up();
                 return true;
             }
             StepKind::ExecuteTool { .. } if position.declined => return self.leave_declined(),
+            // A turn cannot be given up while a tool runs, so the step that passes the limit starts none.
+            StepKind::ExecuteTool { .. } if self.turn.steps >= MAX_STEPS => return true,
             StepKind::ExecuteTool { tool, parameters } => {
                 if !self.gate_is_open(skill, tool) {
                     return false;
@@ -183,6 +187,7 @@ impl Orchestrator {
             return self.enter_block(block);
         }
         let Some(frame) = self.pop_skill(false) else { return };
+        self.close_if_declined(&frame.skill);
         // What the opener hands over to is the user's task like any other.
         let role =
             if frame.role == Role::Engine && self.state.closing.is_none() { Role::Task } else { frame.role };

@@ -23,12 +23,15 @@ impl Orchestrator {
                 return Err(format!("{id} is not available now."));
             }
         }
-        // A task may have been parked at this same precondition. The newer request takes its place.
-        if let Some(resolver) = resolver.filter(|_| role == Role::Task)
-            && self.state.stack.find(resolver).is_some()
-        {
-            self.record(Event::SkillResumed { skill: resolver.clone() });
-            self.drop_task(true);
+        // Another task may have stopped in a skill that this one needs. The newer request takes its place.
+        for id in [Some(&skill.id), resolver].into_iter().flatten() {
+            if role == Role::Child && self.state.stack.task().iter().any(|own| own.skill == *id) {
+                continue;
+            }
+            let task = self.state.stack.task_with(id).iter().rev();
+            for skill in task.map(|frame| frame.skill.clone()).collect::<Vec<_>>() {
+                self.record(Event::SkillEnded { skill, cancelled: true });
+            }
         }
         if let Some(running) =
             [Some(&skill.id), resolver].into_iter().flatten().find(|id| self.state.stack.find(id).is_some())
@@ -106,12 +109,10 @@ impl Orchestrator {
         if let Some(destination) = self.transfer_after(&frame).filter(|_| !cancelled) {
             self.turn.transfer = Some(destination.clone());
         }
-        let declined =
-            |entry| !cancelled && self.value(&MemoryKey::new(&frame.skill, entry)) == Some(&false.into());
-        let (declined_more, declined_resume) = (declined("wants_to_continue"), declined("wants_to_resume"));
+        let declined_resume = self.said_no(&frame.skill, "wants_to_resume");
         match (frame.resolves, frame.skill.as_str()) {
             (Some(request), _) => self.take_up(*request, frame.role, cancelled),
-            (_, built_in::COMPLETED) if declined_more => self.record(Event::Closing),
+            (_, built_in::COMPLETED) if !cancelled => self.close_if_declined(&frame.skill),
             (_, built_in::CONTINUE_INTERRUPTED) if declined_resume || cancelled => {
                 self.drop_task(true);
                 self.turn.wrap_up_due = true;
@@ -120,6 +121,20 @@ impl Orchestrator {
             // The decline is the whole answer.
             (_, built_in::UNSUPPORTED_REQUEST) => self.settle(),
             _ => self.turn.wrap_up_due = frame.role == Role::Task,
+        }
+    }
+
+    fn said_no(&self, skill: &str, entry: &str) -> bool {
+        self.value(&MemoryKey::new(skill, entry)) == Some(&false.into())
+    }
+
+    /// Begins to close the session if `ended` is the wrap-up and the user wants nothing more.
+    pub(super) fn close_if_declined(&mut self, ended: &str) {
+        if ended == built_in::COMPLETED
+            && self.said_no(ended, "wants_to_continue")
+            && self.state.closing.is_none()
+        {
+            self.record(Event::Closing);
         }
     }
 
@@ -176,7 +191,7 @@ impl Orchestrator {
     /// A parked task is on top again.
     pub(super) fn offer_to_resume(&mut self) {
         let root = &self.state.stack.task()[0];
-        if root.role == Role::Engine {
+        if root.role == Role::Engine || !self.may_start(built_in::CONTINUE_INTERRUPTED) {
             return self.unpark();
         }
         let wanted = root.resolves.as_ref().and_then(|request| self.project.skills.get(&request.skill));
@@ -190,8 +205,9 @@ impl Orchestrator {
         if let Some(started) = self.state.closing {
             match project.agent.before_end.get(started) {
                 Some(skill) => {
+                    let may_start = self.may_start(skill);
                     self.push_skill(skill, None, Role::Engine, None);
-                    if !self.allows(&project.skills[skill].requires) {
+                    if !may_start {
                         self.pop_skill(true);
                     }
                 }
@@ -202,7 +218,8 @@ impl Orchestrator {
         let due = self.turn.wrap_up_due
             && self.turn.may_ask()
             && !self.turn.said_question
-            && !self.turn.said_farewell;
+            && !self.turn.said_farewell
+            && self.may_start(built_in::COMPLETED);
         if due {
             self.start_built_in(built_in::COMPLETED, []);
         }

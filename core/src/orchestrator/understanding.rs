@@ -86,8 +86,7 @@ impl Orchestrator {
                 None => {}
             };
         }
-        // After any other message, such as a question of the model's own, a "yes" could mean something else.
-        if self.state.last_said().is_none_or(|said| said.purpose != Purpose::Question) {
+        if !self.question_came_last() {
             return;
         }
         let Some(frame) = self.top() else { return };
@@ -105,6 +104,11 @@ impl Orchestrator {
                 None => {}
             }
         }
+    }
+
+    /// After any other message, such as a question of the model's own, a "yes" could mean something else.
+    fn question_came_last(&self) -> bool {
+        self.state.last_said().is_some_and(|said| said.purpose == Purpose::Question)
     }
 
     pub(super) fn speaks_english(&self) -> bool {
@@ -134,7 +138,7 @@ impl Orchestrator {
     }
 
     /// Says `response`, then repeats the pending question if there is one.
-    fn not_understood(&mut self, response: &str) {
+    pub(super) fn not_understood(&mut self, response: &str) {
         self.ask_again();
         self.respond(response, Purpose::Reply);
         self.turn.yielded = false;
@@ -171,6 +175,8 @@ impl Orchestrator {
         };
         let question = self.state.last_said().map(|said| said.message.text.clone());
         let asked = self.asked_field();
+        let is_consent = frame.is_some_and(|frame| frame.confirmation.is_some())
+            || asked.as_ref().is_some_and(|field| field.kind == Awaited::YesOrNo);
         let others = self.open_fields().map(|key| self.field(key));
         Situation {
             text: self.state.last_user_text.clone(),
@@ -179,7 +185,8 @@ impl Orchestrator {
                 .map(|_| question.unwrap_or_default()),
             question_heard: frame
                 .and_then(|frame| frame.question())
-                .is_some_and(|question| question.answerable),
+                .is_some_and(|question| question.answerable)
+                && (!is_consent || self.question_came_last()),
             other_fields: others.filter(|field| Some(field) != asked.as_ref()).collect(),
             asked,
             in_task: self.state.stack.task().first().is_some_and(|root| root.role == Role::Task),

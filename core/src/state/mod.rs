@@ -133,10 +133,13 @@ impl State {
             }
             Event::SkillResumed { skill } => self.stack.resume(skill),
             Event::SkillEnded { skill, cancelled } => self.stack.remove(skill, *cancelled),
-            Event::CallAnswered { call, result } => self.push_exchange(call, result, project),
+            Event::CallAnswered { call, result } => {
+                self.history.push_exchange(self.masked(call, project), result)
+            }
             Event::ToolStarted { skill, call, origin } => {
-                self.running =
-                    Some(Running { skill: skill.clone(), call: call.clone(), origin: origin.clone() });
+                // Masked now, since the tool may clear the entry that an argument came from.
+                let call = self.masked(call, project);
+                self.running = Some(Running { skill: skill.clone(), call, origin: origin.clone() });
             }
             Event::ToolFinished { outcome, .. } => self.tool_finished(outcome, project),
             Event::ModelCalled { .. } | Event::UserLeft | Event::TurnEnded => {}
@@ -208,22 +211,21 @@ impl State {
             return;
         }
         let result = outcome.as_result();
-        self.push_exchange(&call, &result, project);
+        self.history.push_exchange(self.masked(&call, project), &result);
         self.results.insert(call.name, Arc::new(result));
     }
 
     /// The engine may have taken arguments from `pii` entries, whose values the model must not see.
-    fn push_exchange(&mut self, call: &ToolCall, result: &Value, project: &Project) {
-        let is_pii = |key: &MemoryKey| project.memory.get(key).is_some_and(|entry| entry.pii);
+    fn masked(&self, call: &ToolCall, project: &Project) -> ToolCall {
         let mut call = call.clone();
         for argument in
             call.arguments.as_object_mut().into_iter().flat_map(|arguments| arguments.values_mut())
         {
-            if !argument.is_boolean() && self.values.holders(argument).any(is_pii) {
+            if !argument.is_boolean() && self.values.is_pii(project, argument) {
                 *argument = json!(MASK);
             }
         }
-        self.history.push_exchange(call, result);
+        call
     }
 }
 

@@ -5,6 +5,7 @@ use crate::model::ToolCall;
 use crate::{BotMessage, MessageId, phrases};
 use maestro_config::{MemoryKey, Project, Step};
 use std::collections::HashSet;
+use std::ops::Range;
 
 /// Bottom first. A *task* is a frame that is not a child, with the children above it.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -88,6 +89,17 @@ impl Stack {
         &self.0[self.task_start(self.0.len())..]
     }
 
+    /// The frames of the task that `skill` is part of, if any.
+    pub fn task_with(&self, skill: &str) -> &[Frame] {
+        &self.0[self.task_span(skill).unwrap_or_default()]
+    }
+
+    fn task_span(&self, skill: &str) -> Option<Range<usize>> {
+        let start = self.task_start(self.0.iter().position(|frame| frame.skill == skill)? + 1);
+        let children = self.0[start + 1..].iter().take_while(|frame| frame.role == Role::Child).count();
+        Some(start..start + 1 + children)
+    }
+
     /// Where the task that holds the frame just below `end` starts.
     fn task_start(&self, end: usize) -> usize {
         self.0[..end].iter().rposition(|frame| frame.role != Role::Child).unwrap_or(0)
@@ -107,12 +119,10 @@ impl Stack {
     }
 
     pub(super) fn resume(&mut self, skill: &str) {
-        let Some(at) = self.0.iter().position(|frame| frame.skill == skill) else { return };
-        let start = self.task_start(at + 1);
-        let length = 1 + self.0[start + 1..].iter().take_while(|frame| frame.role == Role::Child).count();
-        if start + length < self.0.len() {
+        let Some(task) = self.task_span(skill) else { return };
+        if task.end < self.0.len() {
             self.leave_top(true);
-            self.0[start..].rotate_left(length);
+            self.0[task.start..].rotate_left(task.len());
         }
         if let Some(top) = self.top_mut() {
             top.parked = false;

@@ -1,5 +1,6 @@
 //! The values in a conversation's memory.
 
+use crate::orchestrator::plain;
 use maestro_config::{Memory, MemoryKey, Project, SYSTEM_NAMESPACE};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -36,8 +37,13 @@ impl Values {
         View(self, project)
     }
 
-    pub(super) fn holders(&self, value: &Value) -> impl Iterator<Item = &MemoryKey> {
-        self.0.iter().filter(move |(_, held)| !held.is_null() && *held == value).map(|(key, _)| key)
+    /// Whether a `pii` entry holds `value`, even as another type: "42" is 42 to a tool that takes a number.
+    pub(super) fn is_pii(&self, project: &Project, value: &Value) -> bool {
+        self.0.iter().any(|(key, held)| {
+            project.memory.get(key).is_some_and(|entry| entry.pii)
+                && !held.is_null()
+                && plain(held) == plain(value)
+        })
     }
 
     pub(super) fn set(&mut self, key: &MemoryKey, value: &Value) {

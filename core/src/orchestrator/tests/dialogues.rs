@@ -173,7 +173,7 @@ fn complete_when_guards_the_model_and_then_ends_the_skill() {
 fn only_the_latest_messages_buttons_write_memory() {
     let mut chat = chat();
     chat.user("/order", []);
-    let stale = ["Sorry, that option is no longer available."];
+    let stale = ["Sorry, that option is no longer available.", "It costs 9. Do you agree?"];
     assert_eq!(chat.user("set:session.order.size=large", []), ["It costs 9. Do you agree?"]);
     assert_eq!(chat.user("set:session.order.size=small", []), stale);
     assert_eq!(chat.user("set:session.project.verified=true", []), stale);

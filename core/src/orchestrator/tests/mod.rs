@@ -1,5 +1,6 @@
 //! The orchestrator against the project in `shop/`, with scripted models and tools.
 
+mod corners;
 mod dialogues;
 mod harness;
 mod invariants;

@@ -1,0 +1,167 @@
+//! Dialogues through skills that the shop lacks, and through overrides of the built-in ones.
+
+use super::harness::*;
+use crate::builtin::{Decision, Situation};
+use crate::event::SkillRequest;
+use crate::orchestrator::{Input, Job, MAX_STEPS};
+use crate::{Medium, Turn, UserInput};
+use maestro_config::{Project, Provider};
+use serde_json::{Map, json};
+use std::sync::Arc;
+
+const ANYTHING_ELSE: &str = "Is there anything else I can help with?";
+const SAY_ONE: &str = "{id: say, action: utter_one}";
+
+fn steps(frontmatter: &str, steps: &[&str]) -> String {
+    let steps = steps.join(", ");
+    format!(
+        "---\nname: N\ndescription: D\n{frontmatter}\n---\n:::ordered_block id=main\nsteps: [{steps}]\n:::\n"
+    )
+}
+
+fn project(skills: &[(&str, String)]) -> Project {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |path: &str, text: &str| {
+        let path = folder.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    };
+    let known = "{known: {satisfied_when: session.project.code, resolve_with: ask}}";
+    write("agent.yml", &format!("agent: {{persona: P}}\norchestrator: {{preconditions: {known}}}"));
+    write("integrations.yml", "llm: {provider: openai, model: m}\nchannels: {}");
+    write("memory.yml", "code: {type: int}\nsecret: {type: text, pii: true, seed: true, mutable: true}");
+    write("responses.yml", "responses: {utter_one: [One.], utter_two: [Two.], utter_ask_code: ['Code?']}");
+    write("skills/ask/skill.md", &steps("", &["{id: ask, collect: code}"]));
+    write("skills/one/skill.md", &steps("", &[SAY_ONE]));
+    for (id, text) in skills {
+        write(&format!("skills/{id}/skill.md"), text);
+    }
+    let loaded = Project::load(folder.path(), None);
+    assert!(!loaded.diagnostics.has_errors(), "{}", loaded.diagnostics.render(folder.path()));
+    loaded.project
+}
+
+fn chat(skills: &[(&str, String)]) -> Harness {
+    Harness::with(Arc::new(project(skills)), Arc::new(catalog()), Medium::Text)
+}
+
+#[test]
+fn a_step_that_repeats_its_tool_for_ever_is_stopped() {
+    let mut chat = chat(&[("pay", steps("", &["{id: poll, execute_tool: load_fees, next: poll}"]))]);
+    chat.input(Input::Turn(UserInput::Text("/pay".into()).into()));
+    for _ in 0..MAX_STEPS {
+        chat.do_job();
+    }
+    assert!(chat.job.is_none());
+    assert_eq!(
+        chat.messages_since(0).last().unwrap().text,
+        "Sorry, I couldn't finish that. Please try again."
+    );
+}
+
+#[test]
+fn an_opener_that_listens_hears_the_message_that_opened_the_session() {
+    let opener = steps("", &["{id: say, action: utter_two}", "{id: wait, action: action_listen}"]);
+    let mut chat = chat(&[("default_session_start", opener)]);
+    assert_eq!(chat.user("/one", []), ["Two.", "One.", ANYTHING_ELSE]);
+}
+
+#[test]
+fn disabled_built_in_skills_never_start() {
+    let disabled = steps("disabled: true", &["{id: say, action: utter_two}"]);
+    let ids = ["builtin_session_start", "default_completed", "default_continue_interrupted"];
+    let mut chat = chat(&ids.map(|id| (id, disabled.clone())));
+    assert_eq!(chat.user("/one", []), ["One."]);
+    chat.user("/ask", []);
+    assert_eq!(chat.user("/one", []), ["One.", "Code?"]);
+}
+
+#[test]
+fn a_wrap_up_that_links_on_after_a_no_is_not_asked_again() {
+    let ask = "{id: ask, collect: wants_to_continue}";
+    let mut chat = chat(&[("default_completed", steps("", &[ask, "{id: go, link: ask}"]))]);
+    chat.user("/one", []);
+    assert_eq!(chat.user("no", []), ["Code?"]);
+    assert_eq!(chat.user("7", []), ["Thank you. Goodbye."]);
+}
+
+#[test]
+fn a_task_takes_over_a_child_that_a_parked_task_stopped_in() {
+    let skills = [
+        ("first", steps("", &["{id: ask, call: ask}", SAY_ONE])),
+        ("second", steps("", &["{id: ask, call: ask}", "{id: say, action: utter_two}"])),
+        ("prose", "---\nname: N\ndescription: D\n---\nUse @skill.ask, then chat.".into()),
+    ];
+    let mut called = chat(&skills);
+    called.user("/first", []);
+    assert_eq!(called.user("/second", []), ["Code?"]);
+    assert_eq!(called.user("7", []), ["Two.", ANYTHING_ELSE]);
+
+    let mut named = chat(&skills);
+    named.user("/first", []);
+    assert_eq!(named.user("/prose", [activate("ask")]), ["Code?"]);
+    assert_eq!(named.user("7", [text("Let us chat.")]), ["Let us chat."]);
+}
+
+#[test]
+fn one_reply_cannot_complete_a_step_that_it_was_not_shown() {
+    let both =
+        steps("", &["{id: a, instructions: Say hello.}", "{id: b, instructions: Read the terms.}", SAY_ONE]);
+    let twice = call("complete_step", json!({})).and("complete_step", json!({}));
+    assert_eq!(chat(&[("terms", both)]).user("/terms", [twice, text("The terms.")]), ["The terms."]);
+}
+
+#[test]
+fn a_pii_argument_is_masked_though_it_changes_type_and_the_tool_clears_its_entry() {
+    let step = "{id: pay, execute_tool: send_money, parameters: {amount: session.project.secret}}";
+    let mut chat = chat(&[("pay", steps("", &[step]))]);
+    let metadata = Map::from_iter([("secret".into(), json!("777123"))]);
+    chat.input(Input::Turn(Turn { input: UserInput::Text("/pay".into()), metadata }));
+    chat.orchestrator.tool_writes("secret", json!(null)).unwrap();
+    chat.input(Input::ToolDone(crate::event::ToolOutcome::Succeeded(json!({}))));
+    assert_eq!(chat.runs("send_money"), [json!({"amount": 777123.0})]);
+    let request = format!("{:?}", chat.last_request());
+    assert!(request.contains("[set]") && !request.contains("777123"), "{request}");
+}
+
+#[test]
+fn a_conversation_whose_wanted_block_is_gone_recovers() {
+    let caller = ("caller", steps("", &["{id: go, call: guarded__main}"]));
+    let guarded = steps("precondition: known", &[SAY_ONE]);
+    let mut chat = chat(&[caller.clone(), ("guarded", guarded.clone())]);
+    assert_eq!(chat.user("/caller", []), ["Code?"]);
+    let edit = |text: &str| text.replace("main", "renamed");
+    chat.orchestrator.project = Arc::new(project(&[
+        ("caller", edit(&caller.1).replace("id=renamed", "id=main")),
+        ("guarded", edit(&guarded)),
+    ]));
+    chat.restart();
+    assert_eq!(chat.user("7", [text("How can I help?")]), ["How can I help?"]);
+}
+
+/// What the rules are given for `said`.
+fn situation(chat: &mut Harness, said: &str) -> Situation {
+    chat.input(Input::Turn(UserInput::Text(said.into()).into()));
+    if matches!(chat.job, Some(Job::CallModel { .. })) {
+        chat.input(Input::ModelFailed("down".into()));
+    }
+    let Some(Job::Understand(situation)) = chat.job.clone() else { panic!("{:?}", chat.job) };
+    situation
+}
+
+#[test]
+fn rules_take_no_yes_to_a_later_question_as_consent() {
+    let mut down = Harness::new(Medium::Text);
+    down.reach_order_question();
+    down.user("Is there a fee?", [text("No. Would you like to hear about our cards?")]);
+    assert!(!situation(&mut down, "yes").question_heard);
+
+    let mut project = shop();
+    project.integrations.llm[0].provider = Provider::Builtin;
+    let mut chat = Harness::with(Arc::new(project), Arc::new(catalog()), Medium::Text);
+    chat.reach_order_question();
+    assert!(situation(&mut chat, "what about a refund").question_heard);
+    let refund = SkillRequest { skill: "refund".into(), block: None, fields: Map::new() };
+    chat.input(Input::Understood(Decision::Suggest(refund)));
+    assert!(!situation(&mut chat, "yes, refund").question_heard);
+}
