@@ -33,7 +33,7 @@ const LEAD_IN: usize = 2 * WINDOW;
 const NOISE_WINDOWS: usize = 24;
 /// A voice that goes on this long without a pause is checked again, lest noise hold the turn open.
 const RECHECK_FRAMES: u32 = 100;
-/// Under an echo, this much before and after a sound may be its faint edges.
+/// Under an echo, this much before and after speech may be its faint edges.
 const EDGE: Duration = Duration::from_millis(240);
 const EDGE_FRAMES: u32 = EDGE.as_millis() as u32 / 20;
 
@@ -65,8 +65,8 @@ pub struct Detector {
     echo: Echo,
     /// Of the latest frame.
     content: Content,
-    /// Since the gate was last open.
-    closed_frames: u32,
+    /// Frames to come that may still be the faint end of speech.
+    edge_frames: u32,
     /// The latest echo, in which the faint start of a word may yet be found.
     withheld: Vec<u8>,
     /// Less than a frame, between calls.
@@ -97,7 +97,7 @@ impl Detector {
             gate: Gate::default(),
             echo: Echo::default(),
             content: Content::Nothing,
-            closed_frames: 0,
+            edge_frames: 0,
             withheld: Vec::new(),
             unframed: Vec::new(),
             unchecked: Vec::new(),
@@ -178,8 +178,9 @@ impl Detector {
         let (power, floor) = (power(frame), self.gate.floor());
         let echo = self.echo.push(if power > floor { power } else { 0.0 });
         self.gate.push(power, echo);
-        self.closed_frames = if self.gate.is_open() { 0 } else { self.closed_frames.saturating_add(1) };
-        self.content = if power > floor.max(echo) || self.closed_frames < EDGE_FRAMES {
+        let is_speech = self.sound.as_ref().is_some_and(|sound| sound.is_speech);
+        self.edge_frames = if is_speech { EDGE_FRAMES } else { self.edge_frames.saturating_sub(1) };
+        self.content = if power > floor.max(echo) || self.edge_frames > 0 {
             Content::Sound
         } else if echo > floor {
             Content::Echo
