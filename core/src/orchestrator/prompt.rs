@@ -187,6 +187,7 @@ impl Orchestrator {
             _ if self.top().and_then(Frame::position).is_some_and(|position| position.declined) => {
                 "The user declined this step. If they want something changed, record the change; it is then put to them again.".into()
             }
+            _ if self.step_is_ready() => "The next steps run by themselves, unless the user wants something else. Ask nothing.".into(),
             _ => "The next step cannot run until its requirements are met. Help the user to meet them.".into(),
         }
     }

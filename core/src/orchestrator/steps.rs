@@ -141,6 +141,17 @@ impl Orchestrator {
         true
     }
 
+    /// Whether the current step needs nothing from the user or the model.
+    pub(super) fn step_is_ready(&self) -> bool {
+        let (Some(frame), Some(skill)) = (self.top(), self.active_skill(&self.project)) else { return false };
+        let is_held = frame.confirmation.is_some() || frame.position().is_some_and(|at| at.declined);
+        match self.step_kind(&self.project) {
+            None | Some(StepKind::Instructions { .. } | StepKind::Collect { .. }) => false,
+            Some(StepKind::ExecuteTool { tool, .. }) => !is_held && self.gate_is_open(skill, tool),
+            Some(_) => !is_held,
+        }
+    }
+
     /// Puts the top frame's question, if it is still to be asked and now is the time.
     pub(super) fn ask(&mut self, response: &str) -> bool {
         let is_due =

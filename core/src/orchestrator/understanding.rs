@@ -6,9 +6,9 @@ use super::render::plain;
 use super::speech::Draft;
 use super::turn_state::Owed;
 use super::{Job, Orchestrator, Wait};
-use crate::Awaited;
 use crate::builtin::{Candidate, Decision, Field, Situation, answers};
 use crate::event::{Purpose, Role, SkillRequest};
+use crate::{Awaited, phrases};
 use maestro_config::{EntryType, MemoryKey, PROJECT_NAMESPACE, StepKind, framework};
 use serde_json::{Value, json};
 
@@ -108,7 +108,10 @@ impl Orchestrator {
 
     /// After any other message, such as a question of the model's own, a "yes" could mean something else.
     fn question_came_last(&self) -> bool {
-        self.state.last_said().is_some_and(|said| said.purpose == Purpose::Question)
+        let Some(said) = self.state.last_said() else { return false };
+        // A model that was to ask for a confirmation may have said "It is done." instead.
+        let may_not_ask = self.awaited() == Awaited::Confirmation && said.message.response.is_none();
+        said.purpose == Purpose::Question && (!may_not_ask || phrases::is_question(&said.message.text))
     }
 
     pub(super) fn speaks_english(&self) -> bool {
@@ -226,12 +229,15 @@ impl Orchestrator {
                     None => self.did_not_catch(),
                 }
             }
+            // After `action_listen`, any message will do.
+            Decision::Unsure if self.step_is_ready() => self.turn.unhandled = false,
+            Decision::AskAgain => self.ask_again(),
             _ if self.turn.model_down => self.give_up("utter_model_call_error"),
             // The opener has just greeted back.
             Decision::Greet if self.turn.said_question => {
                 (self.turn.unhandled, self.turn.words_due) = (false, false)
             }
-            Decision::Greet | Decision::AskAgain => self.ask_again(),
+            Decision::Greet => self.ask_again(),
             Decision::OffTopic => {
                 self.act_by_rule(framework::CANNOT_HELP, json!({"request_type": OUT_OF_DOMAIN}))
             }

@@ -155,6 +155,8 @@ fn rules_take_no_yes_to_a_later_question_as_consent() {
     down.reach_order_question();
     down.user("Is there a fee?", [text("No. Would you like to hear about our cards?")]);
     assert!(!situation(&mut down, "yes").question_heard);
+    down.input(Input::Understood(Decision::AskAgain));
+    assert_eq!(down.messages_since(0).last().unwrap().text, "Order a small one?");
 
     let mut project = shop();
     project.integrations.llm[0].provider = Provider::Builtin;
@@ -164,4 +166,30 @@ fn rules_take_no_yes_to_a_later_question_as_consent() {
     let refund = SkillRequest { skill: "refund".into(), block: None, fields: Map::new() };
     chat.input(Input::Understood(Decision::Suggest(refund)));
     assert!(!situation(&mut chat, "yes, refund").question_heard);
+}
+
+#[test]
+fn an_okay_to_a_statement_does_not_confirm_by_rule() {
+    let prose = "---\nname: N\ndescription: D\ntool_constraints: [list_payees: {requires_confirmation: true}]\n---\nPay.";
+    for (wording, runs) in [("It is done.", 0), ("Shall I pay?", 1)] {
+        let mut chat = chat(&[("pay", prose.into())]);
+        chat.user("/pay", [call("list_payees", json!({})), text(wording)]);
+        chat.user("ok", [text("Fine.")]);
+        assert_eq!(chat.runs("list_payees").len(), runs, "{wording}");
+    }
+}
+
+#[test]
+fn any_message_ends_the_wait_of_action_listen() {
+    let waits = steps("", &["{id: first, action: utter_two}", "{id: wait, action: action_listen}", SAY_ONE]);
+    let mut chat = chat(&[("waits", waits)]);
+    assert_eq!(chat.user("/waits", []), ["Two."]);
+    situation(&mut chat, "ready");
+    assert!(chat.last_request().live_prompt.contains("The next steps run by themselves"));
+    let start = chat.trace.len();
+    chat.finish([]);
+    assert_eq!(
+        chat.messages_since(start).map(|said| &said.text).collect::<Vec<_>>(),
+        ["One.", ANYTHING_ELSE]
+    );
 }
