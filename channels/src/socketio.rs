@@ -68,7 +68,10 @@ pub fn open(channel: TextChannel, settings: &SocketIoChannel, env: &Env) -> Resu
                 .map_err(|refusal| refusal.logged(NAME).message),
         )
     };
-    let listen = move |socket: SocketRef| std::future::ready(listening.listen(&socket));
+    let listen = move |socket: SocketRef| {
+        listening.listen(&socket);
+        std::future::ready(())
+    };
     io.ns(settings.namespace.clone(), listen.with(admit));
 
     let (stopping, turns) = (chat.channel.hub.stopping.clone(), chat.turns.clone());
@@ -137,7 +140,8 @@ impl Chat {
                 .as_str()
                 .map_or_else(secret::random_token, String::from);
             let joined = chat.join(&socket, Some(&id));
-            std::future::ready(report(&socket, joined.map(|_| drop(socket.emit("session_confirm", &id)))))
+            report(&socket, joined.map(|_| drop(socket.emit("session_confirm", &id))));
+            std::future::ready(())
         });
         let chat = self.clone();
         // The turn is queued before the handler returns, which keeps a socket's messages in order.
@@ -148,7 +152,8 @@ impl Chat {
                 let relay = |(sender, replies)| {
                     drop(chat.turns.spawn(chat.clone().relay(socket.clone(), sender, replies)))
                 };
-                std::future::ready(report(&socket, started.map(relay)))
+                report(&socket, started.map(relay));
+                std::future::ready(())
             },
         );
     }
