@@ -2,7 +2,7 @@
 
 use super::{ANNOUNCEMENT, APOLOGY, ASK, Centre, GOODBYE, GREET, GREETING, PART, named, time_to_say};
 use maestro_tests::carriers::{BOT_PHONE, Call, Carrier, Seen};
-use maestro_tests::{Model, assert_contains, node, python, sentence};
+use maestro_tests::{Model, Project, assert_contains, node, python, sentence};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -127,6 +127,26 @@ async fn a_transfer_follows_its_announcement_and_one_that_fails_brings_the_calle
         centre.each(test).await;
     };
     tokio::join!(transfer("+15555550123", true), transfer("sip:desk@example.com?a=1&b=2", false));
+}
+
+#[tokio::test]
+async fn a_caller_who_leaves_during_the_announcement_is_not_transferred() {
+    let long_announcement = |project: Project| {
+        let responses = std::fs::read_to_string(project.path().join("responses.yml")).unwrap();
+        project.with("responses.yml", &responses.replace(ANNOUNCEMENT, &STORY.join(". ")))
+    };
+    let steps = format!("{GREET}, {{id: pass, transfer: desk}}");
+    let centre = Centre::open_with(&steps, GREETING, "", long_announcement).await;
+    centre
+        .each(async |call| {
+            let mut phone = call.dial();
+            phone.hear(time_to_say(&[GREETING, "And"])).await;
+            assert_eq!(phone.hang_up().await.dialled, None, "{:?}", call.carrier);
+            let events = centre.events(&call).await;
+            assert_caller_left(&call, &events);
+            assert_eq!(["transfer_started", "transfer_ended"].map(|name| named(&events, name).len()), [1, 0]);
+        })
+        .await;
 }
 
 /// Builds each document again with the SDK's classes, which know what may be nested and have no free names.
