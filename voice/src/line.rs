@@ -112,6 +112,10 @@ impl Line {
         self.actions.pop_front()
     }
 
+    pub fn has_more_to_say(&self) -> bool {
+        self.turns.has_more_to_say()
+    }
+
     /// Runs the engines and the timers until there is an action. Cancel safe.
     pub async fn work(&mut self) {
         std::future::poll_fn(|cx| {

@@ -102,9 +102,13 @@ impl TurnTaking {
     pub(super) fn handle_mishearing(&mut self) {
         let was_in_turn = self.utterance.as_ref().is_some_and(|utterance| !utterance.is_out_of_turn);
         self.drop_utterance();
+        // Over the bot's speech it may have been a mere noise, and the bot goes on.
+        if !was_in_turn {
+            return;
+        }
         if std::mem::replace(&mut self.has_misheard, true) || !self.policy.is_english {
             self.give_up();
-        } else if was_in_turn {
+        } else {
             self.playout.script.add_apology(MISHEARD);
         }
     }
@@ -176,7 +180,10 @@ impl TurnTaking {
         if utterance.transcript != Transcript::Settled || self.sound_since.is_some() {
             return;
         }
-        if is_hesitation(&utterance.words) || utterance.is_echo_of(|| self.playout.recent_text(self.now)) {
+        // Elsewhere the same sounds are words: "um" is Portuguese for "one".
+        let says_nothing =
+            utterance.words.is_empty() || self.policy.is_english && is_hesitation(&utterance.words);
+        if says_nothing || utterance.is_echo_of(|| self.playout.recent_text(self.now)) {
             return self.drop_utterance();
         }
         match self.reply {

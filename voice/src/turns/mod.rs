@@ -41,6 +41,8 @@ pub struct TurnTaking {
     playout: Playout,
     /// Reported once their turn is over, since more of it may yet arrive.
     cuts: Vec<(u64, usize)>,
+    /// The messages that an interrupted turn has made since.
+    unplayed: Vec<Message>,
     expected: Expected,
 
     sound_since: Option<Instant>,
@@ -85,6 +87,7 @@ impl TurnTaking {
             reply: Reply::Running,
             playout: Playout::new(policy, format, abilities, now),
             cuts: Vec::new(),
+            unplayed: Vec::new(),
             expected: Expected::default(),
             sound_since: None,
             line_echoes: false,
@@ -100,6 +103,11 @@ impl TurnTaking {
 
     pub fn poll_command(&mut self) -> Option<Command> {
         self.commands.pop_front()
+    }
+
+    /// Some of what the bot has to say is still to be heard, though it may be paused or not synthesized yet.
+    pub fn has_more_to_say(&self) -> bool {
+        !self.playout.is_idle()
     }
 
     pub fn handle(&mut self, event: Event, now: Instant) {
@@ -141,17 +149,16 @@ impl TurnTaking {
 
             Event::Delta { .. } | Event::Message(_) | Event::Done(_) | Event::Closed
                 if self.reply == Reply::None => {}
-            Event::Delta { id, .. } | Event::Message(Message { id, .. })
-                if self.reply == Reply::Interrupted =>
-            {
-                if self.cuts.iter().all(|(cut, _)| *cut != id) {
-                    self.cuts.push((id, 0));
-                }
+            Event::Delta { id, .. } if self.reply == Reply::Interrupted => self.skip(id),
+            Event::Message(message) if self.reply == Reply::Interrupted => {
+                self.skip(message.id);
+                self.unplayed.push(message);
             }
             Event::Delta { id, text } => script.add_delta(id, &text),
             Event::Message(message) => script.add_message(&message),
             Event::Done(expected) => self.finish_reply(expected),
             Event::Closed => {
+                self.play_last_words();
                 self.finish_reply(None);
                 self.part();
             }
@@ -180,7 +187,24 @@ impl TurnTaking {
         self.reply = Reply::Running;
     }
 
+    fn skip(&mut self, id: u64) {
+        if self.cuts.iter().all(|(cut, _)| *cut != id) {
+            self.cuts.push((id, 0));
+        }
+    }
+
+    /// No turn follows the last one, so what the caller talked over before it began is said now or never.
+    fn play_last_words(&mut self) {
+        for message in self.unplayed.iter().filter(|_| self.phase == Phase::Talking) {
+            if let Some(at) = self.cuts.iter().position(|cut| *cut == (message.id, 0)) {
+                self.cuts.remove(at);
+                self.playout.script.add_message(message);
+            }
+        }
+    }
+
     fn finish_reply(&mut self, expected: Option<Expected>) {
+        self.unplayed.clear();
         // A proposal ends before its commit only by failing.
         self.abandon();
         self.playout.script.finish_draft();
@@ -255,6 +279,7 @@ impl TurnTaking {
             && self.is_due(Timer::Keypad)
             && let Some(entry) = self.entry.take()
         {
+            self.has_misheard = false;
             self.submit(Input::Keypad(entry.into_digits(&self.expected.answer)));
         }
     }

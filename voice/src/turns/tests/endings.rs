@@ -159,6 +159,33 @@ fn the_hang_up_waits_for_the_goodbye_but_not_for_ever() {
 }
 
 #[test]
+fn a_caller_who_talked_over_the_last_turn_still_hears_its_result_and_goodbye() {
+    let mut call = Call::awaiting(Answer::Confirmation);
+    call.speak(300, "yes");
+    call.wait(1500);
+    call.speak(800, "that will be all");
+    call.wait(1000);
+    call.message("Booked.", true);
+    call.message("Goodbye.", true);
+    call.give(Event::Closed);
+    call.wait(5000);
+    assert_eq!(call.told(), [propose("yes"), Action::Commit, Action::Interrupt]);
+    assert_eq!(call.said()[1..], ["Booked.", "Goodbye."]);
+    assert!(call.has_played_all_of("Booked.Goodbye."));
+    assert!(call.time_of(Action::HangUp).unwrap() > call.played.last().unwrap().0);
+}
+
+#[test]
+fn an_english_hesitation_is_an_answer_in_another_language() {
+    let mut call = Call::begin(Policy { is_english: false, ..POLICY }, TWILIO);
+    call.reply("Quantos?", Answer::Anything);
+    call.wait(2000);
+    call.speak(300, "Um.");
+    call.wait(2000);
+    assert_eq!(call.told(), [propose("Um."), Action::Commit]);
+}
+
+#[test]
 fn an_amount_that_the_stream_broke_is_spoken_as_one() {
     let mut call = Call::begin(POLICY, TWILIO);
     for text in ["That is $12.", "40", ". Any", "thing else?"] {

@@ -61,6 +61,23 @@ fn lost_words_are_asked_for_once() {
     assert_apologized_and_left(&call);
 }
 
+#[test]
+fn noises_that_were_not_transcribed_while_the_bot_spoke_do_not_end_the_call() {
+    let mut call = Call::saying(STORY, Answer::Anything);
+    call.recognizes = false;
+    for _ in 0..2 {
+        call.wait(1000);
+        call.speak(300, "");
+        call.wait(200);
+        call.give(Event::RecognitionFailed { is_lasting: false });
+    }
+    call.wait(6000);
+    assert!(call.has_played_all_of(STORY) && call.told().is_empty());
+    call.speak(800, "");
+    call.give(Event::RecognitionFailed { is_lasting: false });
+    assert!(call.said().iter().any(|text| text.contains("say it again")));
+}
+
 #[tokio::test]
 async fn the_stored_apology_says_what_it_should() {
     let heard =
