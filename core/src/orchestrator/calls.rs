@@ -242,7 +242,7 @@ impl Orchestrator {
         }
     }
 
-    fn step_branches(&self) -> bool {
+    pub(super) fn step_branches(&self) -> bool {
         let step = self.top().and_then(|frame| frame.step(&self.project));
         step.is_some_and(|step| step.next.iter().any(|branch| branch.condition.is_some()))
     }

@@ -164,13 +164,25 @@ impl Orchestrator {
         if !self.turn.may_ask() {
             return false;
         }
+        self.give_up_steps();
+        true
+    }
+
+    /// A child was cancelled. Prose is told so and a branch can find out, but a step that does neither would go
+    /// on as if the child had done its work.
+    pub(super) fn child_cancelled(&mut self) {
+        if matches!(self.step_kind(&self.project), Some(StepKind::Call(_))) && !self.step_branches() {
+            self.give_up_steps();
+        }
+    }
+
+    fn give_up_steps(&mut self) {
         if self.top().is_some_and(|frame| frame.has_prose) {
             while self.leave_block() {}
             self.settle();
         } else {
             self.end_skill(true);
         }
-        true
     }
 
     pub(super) fn step_failed(&mut self, reason: &str, apology: &str) {

@@ -120,6 +120,7 @@ impl Orchestrator {
             (_, built_in::CONTINUE_INTERRUPTED) => self.unpark(),
             // The decline is the whole answer.
             (_, built_in::UNSUPPORTED_REQUEST) => self.settle(),
+            _ if cancelled && frame.role == Role::Child => self.child_cancelled(),
             _ => self.turn.wrap_up_due = frame.role == Role::Task,
         }
     }

@@ -307,3 +307,13 @@ fn without_a_model_to_report_it_a_last_steps_error_gets_an_apology() {
         ["Sorry, something went wrong and I couldn't do that.", ANYTHING_ELSE]
     );
 }
+
+#[test]
+fn a_step_does_not_go_on_as_if_its_cancelled_child_had_finished() {
+    let mut chat = chat();
+    chat.user("/refund", []);
+    chat.user("1234", []);
+    let said = chat.user("Leave it", [call("cancel_skill", json!({}))]);
+    assert_eq!(said, ["Okay, I've stopped that.", ANYTHING_ELSE]);
+    assert!(chat.runs("file_survey").is_empty());
+}
