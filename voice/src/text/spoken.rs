@@ -38,11 +38,17 @@ static MARKUP: LazyLock<[Rule; 4]> = LazyLock::new(|| {
 });
 
 /// In order: each rule sees what those before it wrote.
-static ENGLISH: LazyLock<[Rule; 8]> = LazyLock::new(|| {
-    const AMOUNT: &str = r"([0-9]+(?:,[0-9]{3})*)(?:\.([0-9]+))?( (?:thousand|million|billion))?";
+static ENGLISH: LazyLock<[Rule; 10]> = LazyLock::new(|| {
+    const AMOUNT: &str =
+        r"([0-9]+(?:,[0-9]{3})*)(?:\.([0-9]+))?((?i-u: thousand| million| billion| trillion|(?:k|m|bn?)\b))?";
     [
         rule(r"(?-u)\b([0-9]{4})-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])(?:\b|T)", date),
         rule(r"(?-u)\b(Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sep|Oct|Nov|Dec)t?\.? ([0-9])", month),
+        // A time is kept apart from the digits before it, or together they would pass for a telephone number.
+        rule(r"((?:^|[ (])[0-9]{1,2}:[0-5][0-9]) ?[-–] ?([0-9]{1,2}:[0-5][0-9])", |range| {
+            format!("{} to {}", &range[1], &range[2])
+        }),
+        rule(r"([0-9]) ([0-9]{1,2}:[0-5][0-9])", |found| format!("{}, {}", &found[1], &found[2])),
         rule(r"(?i-u)\b([01]?[0-9]|2[0-3]):([0-5][0-9])(?::00)?(?: ?([ap])(?:m\b|\.m\.)|\b)", time),
         rule(&format!(r"((?-u:\B)-)?([$€£]|USD |EUR |GBP ){AMOUNT}"), |found| {
             money(found.get(1).is_some(), &found[2], found, 3)
@@ -51,7 +57,7 @@ static ENGLISH: LazyLock<[Rule; 8]> = LazyLock::new(|| {
             money(found.get(1).is_some(), &found[5], found, 2)
         }),
         rule(
-            r"(?i-u)\b(ending(?: in| with)?|ends (?:in|with)|pin|code|card|account|number|reference|digits|extension)((?: is| are|:)? #?)([0-9]{3,6})\b([.,][0-9])?",
+            r"(?i-u)\b(ending(?: in| with)?|ends (?:in|with)|pin|code|card|account|number|reference|digits|extension)((?: is| are|:)? #?)([0-9]{3,6})\b([.,][0-9]| (?:dollars|euros|pounds|points|miles|thousand|million|billion|trillion)\b)?",
             |found| match found.get(4) {
                 Some(_) => found[0].into(),
                 None => format!("{}{}{}", &found[1], found[2].replace('#', ""), spell(&found[3])),
@@ -113,6 +119,12 @@ fn time(found: &Captures) -> String {
 /// The groups from `first` on hold the whole part, the fraction and a word such as "million".
 fn money(is_negative: bool, currency: &str, found: &Captures, first: usize) -> String {
     let [whole, fraction, scale] = [0, 1, 2].map(|group| found.get(first + group).map_or("", |m| m.as_str()));
+    let scale = match scale {
+        "k" | "K" => " thousand",
+        "m" | "M" => " million",
+        _ if scale.starts_with(['b', 'B']) => " billion",
+        word => word,
+    };
     let (unit, coin, coins) = match currency.trim() {
         "$" | "USD" => ("dollar", "cent", "cents"),
         "€" | "EUR" => ("euro", "cent", "cents"),
@@ -185,6 +197,9 @@ mod tests {
                 "$1.5 million, $2500000 and 20.05 USD",
                 "1.5 million dollars, 2500000 dollars and 20 dollars and 5 cents",
             ),
+            ("$1.5M, $20k or £2.5bn", "1.5 million dollars, 20 thousand dollars or 2.5 billion pounds"),
+            ("The limit on your card is $2000.50", "The limit on your card is 2000 dollars and 50 cents"),
+            ("On 2027-01-22 10:30, or 10:15-11:30", "On January 22nd, 2027, 10 30, or 10 15 to 11 30"),
             ("On 2027-01-22 or Feb. 3", "On January 22nd, 2027 or February 3"),
             ("At 14:05, 9:00 a.m. or 11:00", "At 2 oh 5 PM, 9 AM or 11 o'clock"),
             ("The card ending in 4021.", "The card ending in four zero two one."),
