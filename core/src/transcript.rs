@@ -67,9 +67,22 @@ pub fn transcript(log: &[Record], project: &Project) -> Vec<Line> {
         }
         state.apply(record, project);
     }
-    let masked = |(_, line): (_, Line)| Line {
-        text: secrets.iter().fold(line.text, |text, secret| text.replace(secret, MASKED)),
-        ..line
-    };
+    let masked = |(_, line): (_, Line)| Line { text: mask(line.text, &mut secrets), ..line };
     lines.into_iter().map(masked).filter(|line| !line.text.is_empty()).collect()
+}
+
+/// The longest goes first, since masking a part of it would leave the rest to be read.
+fn mask(text: String, secrets: &mut [String]) -> String {
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    secrets.iter().fold(text, |text, secret| text.replace(secret, MASKED))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_value_that_holds_another_is_masked_whole() {
+        let mut secrets = ["4821", "4000123456784821"].map(String::from);
+        let masked = super::mask("Card 4000123456784821 ends in 4821.".into(), &mut secrets);
+        assert_eq!(masked, "Card [private] ends in [private].");
+    }
 }

@@ -113,6 +113,9 @@ impl<C: Carrier> Call<'_, C> {
             tokio::select! {
                 inbound = receive(&mut self.carrier, &mut audio) => match inbound {
                     Inbound::Audio => {
+                        if !self.line.has_more_to_say() {
+                            self.record(Recorder::rest);
+                        }
                         self.line.hear(&audio);
                         self.record(|recorder| recorder.hear(&audio));
                         audio.clear();

@@ -41,9 +41,7 @@ enum Privacy {
     Open,
     Answering,
     /// The reply to a private answer may read it back.
-    Replying {
-        has_begun: bool,
-    },
+    Replying,
 }
 
 impl Recorder {
@@ -69,9 +67,6 @@ impl Recorder {
     pub fn play(&mut self, audio: &[u8]) {
         self.catch_up();
         self.unheard.extend(self.samples(audio));
-        if let Privacy::Replying { has_begun } = &mut self.privacy {
-            *has_begun = true;
-        }
     }
 
     pub fn clear(&mut self) {
@@ -84,9 +79,18 @@ impl Recorder {
         self.catch_up();
         self.privacy = match self.privacy {
             _ if is_private => Privacy::Answering,
-            Privacy::Answering => Privacy::Replying { has_begun: !self.unheard.is_empty() },
-            Privacy::Open | Privacy::Replying { .. } => Privacy::Open,
+            Privacy::Answering => Privacy::Replying,
+            Privacy::Open | Privacy::Replying => Privacy::Open,
         };
+    }
+
+    /// The agent has nothing left to say. A gap in its audio does not show that, since a reply that a cough
+    /// or a slow voice has stopped goes on.
+    pub fn rest(&mut self) {
+        self.catch_up();
+        if self.privacy == Privacy::Replying && self.unheard.is_empty() {
+            self.privacy = Privacy::Open;
+        }
     }
 
     /// Returns once the file is whole.
@@ -117,9 +121,6 @@ impl Recorder {
         for caller in self.samples(audio) {
             let pair = [caller, self.unheard.pop_front().unwrap_or(0)];
             self.batch.extend(if self.privacy == Privacy::Open { pair } else { [0, 0] });
-        }
-        if self.privacy == (Privacy::Replying { has_begun: true }) && self.unheard.is_empty() {
-            self.privacy = Privacy::Open;
         }
         if self.batch.len() >= 2 * self.format.rate as usize {
             self.ship();
@@ -186,9 +187,13 @@ mod tests {
         recorder.expect(true);
         recorder.hear(&audio(&[4]));
         recorder.expect(false);
+        // A cough stops the reply, which then goes on.
+        recorder.play(&audio(&[15]));
+        recorder.clear();
         recorder.hear(&audio(&[5]));
         recorder.play(&audio(&[15]));
         recorder.hear(&audio(&[6]));
+        recorder.rest();
         recorder.hear(&audio(&[7]));
         // The carrier sends nothing for the last half second.
         recorder.play(&audio(&[16]));
