@@ -30,6 +30,11 @@ impl Gate {
         if hub.stopping.is_cancelled() {
             return Err(Refusal::stopping());
         }
+        self.admit_under_way(request)
+    }
+
+    /// For a request that belongs to a call which is under way, and which a stop lets finish.
+    pub fn admit_under_way(&self, request: &Parts) -> Result<(), Refusal> {
         if self.has_credential || self.public {
             return Ok(());
         }

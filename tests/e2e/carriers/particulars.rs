@@ -183,3 +183,16 @@ async fn a_caller_who_talks_over_the_turn_that_transfers_still_hears_the_announc
     assert!(seen.dialled.is_some() && seen.sound + seen.unplayed >= time_to_say(&[GREETING, ANNOUNCEMENT]));
     centre.deepgram.wait_until_asked_for(ANNOUNCEMENT).await;
 }
+
+#[tokio::test]
+async fn a_caller_whose_transfer_fails_during_a_stop_comes_back() {
+    let centre = Centre::open(&format!("{ASK}, {{id: pass, transfer: desk}}")).await;
+    let mut call = Carrier::Twilio.call(&centre.daemon).await;
+    call.desk_answers = false;
+    let mut phone = call.dial();
+    phone.hear(time_to_say(&[GREETING])).await;
+    phone.press("4072");
+    centre.deepgram.wait_until_asked_for(ANNOUNCEMENT).await;
+    centre.daemon.signal("TERM").await;
+    centre.deepgram.wait_until_asked_for(super::APOLOGY).await;
+}

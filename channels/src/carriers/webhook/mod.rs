@@ -140,9 +140,7 @@ impl<D: Dialect> Webhook<D> {
     /// for the Basic credentials, which would otherwise have to be written there.
     pub async fn read_callback(&self, request: Request) -> Result<(Parts, ServerUrl, Notice), Refusal> {
         let (request, body) = request.into_parts();
-        if !self.channel.gate.has_credential {
-            self.channel.gate.admit(&self.channel.hub, &request)?;
-        }
+        self.channel.gate.admit_under_way(&request)?;
         let server_url = self.channel.server_url(&request)?;
         let notice = self.dialect.read(&request, &server_url, &wire::read_body(body).await?)?;
         Ok((request, server_url, notice))
@@ -246,7 +244,7 @@ impl<D: Dialect> Webhook<D> {
     /// The stream's credential is the token in its first frames.
     fn connect(self: Arc<Self>, upgrade: WebSocketUpgrade, request: &Parts) -> Result<Response, Refusal> {
         let channel = self.channel.clone();
-        channel.gate.admit(&channel.hub, request)?;
+        channel.gate.admit_under_way(request)?;
         Ok(channel.upgrade(upgrade.protocols(D::SUBPROTOCOL), async move |socket| {
             let mut stream = Box::new(Stream::new(&self.channel, socket, self.dialect.codec()));
             let (call_id, token) = match stream.opening(D::credentials).await {
