@@ -57,6 +57,8 @@ pub enum Inbound {
     Text(String),
     /// Playback reached a mark, or a clear discarded it.
     Mark(u64),
+    /// The connection was down for a while, so some of the latest audio may not have been played.
+    Gap,
     /// The caller hung up, or the connection broke or was misused.
     Stop,
 }

@@ -8,7 +8,9 @@ mod recording;
 mod translate;
 
 pub use carrier::*;
-use maestro_core::{BotMessage, Conversation, ConversationId, Outcome, Replies, Reply, Turn, UserInput};
+use maestro_core::{
+    BotMessage, Conversation, ConversationId, MessageId, Outcome, Replies, Reply, Turn, UserInput,
+};
 use maestro_voice::{Action, Engines, Event, Input, Line};
 use recording::Recorder;
 use serde_json::{Map, Value};
@@ -55,6 +57,7 @@ pub async fn run(
             line: open_line(),
             conversation: &conversation,
             replies: None,
+            latest: Vec::new(),
             opening: Some(opening),
             recorder: &mut recorder,
             transfer: None,
@@ -96,6 +99,8 @@ struct Call<'a, C> {
     line: Line,
     conversation: &'a Conversation,
     replies: Option<Replies>,
+    /// The messages of the latest turn.
+    latest: Vec<MessageId>,
     /// It stands for the line's first turn.
     opening: Option<Turn>,
     recorder: &'a mut Option<Recorder>,
@@ -123,6 +128,8 @@ impl<C: Carrier> Call<'_, C> {
                     Inbound::Key(key) => self.line.handle(Event::Key(key)),
                     Inbound::Text(text) => self.line.handle(Event::Typed(text)),
                     Inbound::Mark(mark) => self.line.handle(Event::Mark(mark)),
+                    // How much was heard is unknown. Any cut has notices and questions said again.
+                    Inbound::Gap => self.latest.iter().for_each(|&id| self.conversation.cut(id, 1)),
                     Inbound::Stop => self.hang_up().await,
                 },
                 reply = next_reply(&mut self.replies) => {
@@ -139,8 +146,11 @@ impl<C: Carrier> Call<'_, C> {
 
     fn note(&mut self, reply: Option<&Reply>) {
         match reply {
-            Some(Reply::Message(message)) if !message.interruptible => {
-                self.announcement = Some(message.clone())
+            Some(Reply::Message(message)) => {
+                self.latest.push(message.id);
+                if !message.interruptible {
+                    self.announcement = Some(message.clone());
+                }
             }
             Some(Reply::Done(Outcome::Transfer { destination, summary })) => {
                 self.transfer = Some((destination.clone(), summary.clone()));
@@ -207,6 +217,7 @@ impl<C: Carrier> Call<'_, C> {
 
     fn begin<Busy>(&mut self, start: impl Fn(&Conversation, Turn) -> Result<Replies, Busy>, input: Input) {
         let turn = self.opening.take().unwrap_or_else(|| translate::input(input).into());
+        self.latest.clear();
         self.replies = start(self.conversation, turn).ok();
         if self.replies.is_none() {
             self.line.handle(Event::Refused);

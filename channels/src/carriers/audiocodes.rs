@@ -126,6 +126,7 @@ impl Carrier for Resumable {
             let Some(socket) = socket else { return Inbound::Stop };
             self.stream.outbox = [self.stream.codec.accepted()].into();
             (self.stream.socket, self.stream.codec.playing_until, self.lost_at) = (Some(socket), None, None);
+            return Inbound::Gap;
         }
     }
 

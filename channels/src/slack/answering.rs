@@ -59,7 +59,7 @@ impl Slack {
                 match record.event {
                     Event::User { .. } => input = Some(UserInput::Resume),
                     Event::Bot { message, .. } if Some(message.id) > letter.delivered => {
-                        self.deliver(&letter, &incoming, message).await?;
+                        self.deliver(&letter, &incoming, message).await;
                     }
                     Event::TurnEnded => input = None,
                     _ => {}
@@ -102,15 +102,19 @@ impl Slack {
             match replies.next().await.ok_or("its turn could not be stored")? {
                 // The apology for a turn that was not stored. This one will be tried again instead.
                 Reply::Message(BotMessage { id: MessageId::MAX, .. }) | Reply::Delta { .. } => {}
-                Reply::Message(message) => self.deliver(letter, incoming, message).await?,
+                Reply::Message(message) => self.deliver(letter, incoming, message).await,
                 Reply::Done(_) => return Ok(()),
             }
         }
     }
 
-    async fn deliver(&self, letter: &Letter, incoming: &Incoming, message: BotMessage) -> Outcome {
+    async fn deliver(&self, letter: &Letter, incoming: &Incoming, message: BotMessage) {
         self.post(incoming, &message.text, &message.buttons).await;
-        Ok(self.hub.agent.store().note_delivered(letter.id, message.id).await?)
+        // Going back to the letter instead would post it again.
+        while let Err(error) = self.hub.agent.store().note_delivered(letter.id, message.id).await {
+            tracing::error!("a slack reply was posted, and that cannot be noted yet: {error}");
+            sleep(AFTER_STORE_FAILURE).await;
+        }
     }
 
     async fn post(&self, Incoming { channel, thread, .. }: &Incoming, text: &str, buttons: &[Button]) {

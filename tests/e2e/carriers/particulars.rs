@@ -36,7 +36,9 @@ async fn audiocodes_validates_refuses_what_it_cannot_serve_and_resumes_a_call_on
     phone.press("4072");
     let seen = phone.end().await;
     assert_eq!(seen.sound + seen.unplayed, time_to_say(&[GREETING, GOODBYE]));
-    assert_eq!(named(&centre.events(&call).await, "session_started").len(), 1);
+    let events = centre.events(&call).await;
+    assert_eq!(named(&events, "session_started").len(), 1);
+    assert!(!named(&events, "cut").is_empty(), "what crossed the gap does not count as heard");
 }
 
 #[tokio::test]

@@ -35,6 +35,7 @@ impl TurnTaking {
                 self.abandon();
                 let fresh = Utterance::new(self.sound_since.unwrap_or(self.now), self.bot_has_floor());
                 let utterance = self.utterance.get_or_insert(fresh);
+                utterance.has_early_part |= utterance.is_out_of_turn && utterance.ended.is_some();
                 (utterance.ended, utterance.transcript) = (None, Transcript::Open(self.now));
                 utterance.doubts = 0;
                 self.commands.push_back(Command::Cue(Cue::Speech));
@@ -183,7 +184,10 @@ impl TurnTaking {
         // Elsewhere the same sounds are words: "um" is Portuguese for "one".
         let says_nothing =
             utterance.words.is_empty() || self.policy.is_english && is_hesitation(&utterance.words);
-        if says_nothing || utterance.is_echo_of(|| self.playout.recent_text(self.now)) {
+        if says_nothing
+            || utterance.may_be_early_consent(&self.expected)
+            || utterance.is_echo_of(|| self.playout.recent_text(self.now))
+        {
             return self.drop_utterance();
         }
         match self.reply {

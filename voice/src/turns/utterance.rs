@@ -28,6 +28,8 @@ pub struct Utterance {
     pub transcript: Transcript,
     /// It was said while the bot had the floor, and has not taken the floor.
     pub is_out_of_turn: bool,
+    /// A first part of it ended while the bot had the floor, and was not transcribed before more came.
+    pub has_early_part: bool,
     /// The bot stopped in mid-speech for it.
     pub stopped_bot: bool,
     /// It went on for longer than an echo of the bot could.
@@ -60,6 +62,7 @@ impl Utterance {
             masked: Duration::ZERO,
             transcript: Transcript::Open(began),
             is_out_of_turn,
+            has_early_part: false,
             stopped_bot: false,
             outlasted_bot: false,
             continues: None,
@@ -103,6 +106,11 @@ impl Utterance {
     /// Whether it is the bot's own last words, come back down the line and perhaps misheard in part.
     pub fn is_echo_of(&self, recent_text: impl FnOnce() -> String) -> bool {
         !self.outlasted_bot && self.own_words(&recent_text()).len() * 4 <= self.words.len()
+    }
+
+    /// Whether it may be a "yes" that was murmured before the question was over.
+    pub fn may_be_early_consent(&self, expected: &Expected) -> bool {
+        self.has_early_part && expected.answer == Answer::Confirmation && is_backchannel(&self.words)
     }
 
     /// Whether its words are more than a listener's murmur.

@@ -178,3 +178,20 @@ fn what_a_caller_who_left_did_not_hear_is_cut_before_the_end() {
     assert_eq!(call.told(), [Action::Interrupt, cut(1, "Your order left"), cut(2, "")]);
     assert_eq!(call.time_of(Action::HangUp), Some(1140));
 }
+
+#[test]
+fn a_murmured_yes_that_is_transcribed_late_does_not_become_consent() {
+    let mut call = Call::saying(QUESTION, Answer::Confirmation);
+    call.recognizes = false;
+    call.wait(1000);
+    call.speak(300, "yes");
+    call.wait(4000);
+    assert!(call.has_played_all_of(QUESTION));
+    call.recognizes = true;
+    call.speak(300, "");
+    call.wait(2000);
+    assert_eq!(call.told(), []);
+    call.speak(300, "yes");
+    call.wait(2000);
+    assert_eq!(call.told(), [propose("yes"), Action::Commit]);
+}
