@@ -3,7 +3,7 @@
 # Checks the Rust version, and installs the system packages that are missing.
 set -euo pipefail
 
-apt_packages=(build-essential ca-certificates cmake espeak-ng libclang-dev pkg-config python3 python3-pip)
+apt_packages=(build-essential ca-certificates cmake espeak-ng libasound2-dev libclang-dev pkg-config python3 python3-pip)
 brew_packages=(cmake espeak-ng pkgconf python3)
 if [[ $1 == test ]]; then
     apt_packages+=(asterisk-core-sounds-en-wav chromium flite pocketsphinx-testdata python3-venv sox)
