@@ -1,7 +1,7 @@
 //! Which model files the local engines use, and where they lie.
 
-use crate::Error;
-use maestro_config::{Env, SpeechEngine};
+use crate::{Error, Precision};
+use maestro_config::{Env, SpeechEngine, VoiceSettings};
 use std::path::PathBuf;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,9 +37,17 @@ impl LocalModel {
         Ok(Some(if is_file { Self::File(name.into()) } else { named(name) }))
     }
 
+    /// The Whisper that listens to a room between conversations, whichever engine hears those.
+    pub fn for_waking(settings: &VoiceSettings, env: &Env) -> Result<Self, Error> {
+        let own = settings.asr.iter().find_map(|engine| Self::of(engine, env).transpose());
+        own.unwrap_or_else(|| Ok(Self::default_whisper()))
+    }
+
     pub fn path(&self, env: &Env) -> PathBuf {
         env.models_dir().join(match self {
-            Self::Whisper(size) => format!("whisper/{size}-q4_0.bin").into(),
+            Self::Whisper(size) => {
+                format!("whisper/{size}-{}.bin", Precision::for_size(size).in_ggml().0).into()
+            }
             Self::Piper(voice) => format!("piper/{voice}.onnx").into(),
             Self::Silero => "silero_vad.onnx".into(),
             Self::File(path) => path.clone(),

@@ -1,56 +1,177 @@
 //! Threads for inference, so that none runs on a thread that serves sockets.
 
-use crate::Error;
+use crate::pulse::lock;
+use crate::{Error, Pulse};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
+
+/// A job that is due later than this leaves a thread free for one that somebody is waiting for.
+const SLACK: Duration = Duration::from_millis(1200);
+/// Several times what a large model needs for a minute of speech on a small board.
+const LONGEST_JOB: Duration = Duration::from_secs(300);
 
 type Job<State> = Box<dyn FnOnce(&mut State) + Send>;
 
 /// The result of a job. Dropping it withdraws a job that has not begun.
 pub(crate) type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
 
-/// One thread for each state, behind one bounded queue. The threads end when this is dropped.
+/// One thread for each state, behind one bounded queue in which the job that is due soonest comes first. The
+/// threads end when this is dropped.
 pub(crate) struct Workers<State> {
     name: &'static str,
-    queue: SyncSender<Job<State>>,
+    queue_length: usize,
+    shared: Arc<Shared<State>>,
+}
+
+struct Shared<State> {
+    queue: Mutex<Queue<State>>,
+    changed: Condvar,
+    threads: usize,
+}
+
+struct Queue<State> {
+    /// By due time, then by arrival.
+    jobs: BTreeMap<(Instant, u64), Job<State>>,
+    arrivals: u64,
+    running: usize,
+    is_closed: bool,
 }
 
 impl<State: Send + 'static> Workers<State> {
     pub fn start(name: &'static str, states: Vec<State>, queue_length: usize) -> Result<Self, Error> {
-        let (queue, jobs) = sync_channel::<Job<State>>(queue_length);
-        let jobs = Arc::new(Mutex::new(jobs));
-        for mut state in states {
-            let jobs = jobs.clone();
-            let work = move || {
-                while let Some(job) = jobs.lock().ok().and_then(|jobs| jobs.recv().ok()) {
-                    // A panic fails its own job, whose sender it drops, and no other.
-                    let _ = catch_unwind(AssertUnwindSafe(|| job(&mut state)));
-                }
-            };
-            std::thread::Builder::new().name(name.into()).spawn(work).map_err(|e| Error::engine(name, e))?;
+        let queue = Mutex::new(Queue { jobs: BTreeMap::new(), arrivals: 0, running: 0, is_closed: false });
+        let shared = Arc::new(Shared { queue, changed: Condvar::new(), threads: states.len() });
+        let workers = Self { name, queue_length, shared };
+        for state in states {
+            let shared = workers.shared.clone();
+            let thread = std::thread::Builder::new().name(name.into());
+            thread.spawn(move || shared.work(name, state)).map_err(|error| Error::engine(name, error))?;
         }
-        Ok(Self { name, queue })
+        Ok(workers)
     }
 
+    /// For a result that is wanted now.
     pub fn run<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut State) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
+        self.run_by(Instant::now(), job)
+    }
+
+    pub fn run_by<T: Send + 'static>(
+        &self,
+        due: Instant,
+        job: impl FnOnce(&mut State) -> Result<T, Error> + Send + 'static,
+    ) -> Pending<T> {
         let (sender, result) = oneshot::channel();
-        let queued = self.queue.try_send(Box::new(move |state| {
-            if !sender.is_closed() {
-                let _ = sender.send(job(state));
-            }
-        }));
-        let (name, cause) =
-            (self.name, if queued.is_ok() { "inference failed" } else { "too much is waiting" });
+        let queue = &mut *lock(&self.shared.queue);
+        let has_room = queue.jobs.len() < self.queue_length;
+        if has_room {
+            queue.arrivals += 1;
+            let job = move |state: &mut State| {
+                if !sender.is_closed() {
+                    let _ = sender.send(job(state));
+                }
+            };
+            queue.jobs.insert((due, queue.arrivals), Box::new(job));
+            self.shared.changed.notify_one();
+        }
+        let (name, cause) = (self.name, if has_room { "inference failed" } else { "too much is waiting" });
         Box::pin(async move { result.await.map_err(|_| Error::engine(name, cause))? })
+    }
+}
+
+impl<State> Drop for Workers<State> {
+    fn drop(&mut self) {
+        lock(&self.shared.queue).is_closed = true;
+        self.shared.changed.notify_all();
+    }
+}
+
+impl<State> Shared<State> {
+    fn work(&self, name: &'static str, mut state: State) {
+        let pulse = Pulse::new(name);
+        while let Some(job) = self.take() {
+            pulse.beat(LONGEST_JOB);
+            // A panic fails its own job, whose sender it drops, and no other.
+            let _ = catch_unwind(AssertUnwindSafe(|| job(&mut state)));
+            pulse.rest();
+            lock(&self.queue).running -= 1;
+        }
+        pulse.retire();
+    }
+
+    fn take(&self) -> Option<Job<State>> {
+        let mut queue = lock(&self.queue);
+        loop {
+            let wait = match queue.jobs.first_key_value() {
+                None if queue.is_closed => return None,
+                None => Duration::MAX,
+                Some(_) if queue.running == 0 || queue.running + 1 < self.threads => Duration::ZERO,
+                Some(((due, _), _)) => due.saturating_duration_since(Instant::now() + SLACK),
+            };
+            if wait.is_zero() {
+                queue.running += 1;
+                return queue.jobs.pop_first().map(|(_, job)| job);
+            }
+            queue = self.changed.wait_timeout(queue, wait).unwrap_or_else(PoisonError::into_inner).0;
+        }
     }
 }
 
 pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::mpsc::{Sender, channel};
+
+    const LATER: Duration = Duration::from_secs(3600);
+
+    /// Keeps a thread busy until the sender is dropped.
+    fn occupy<State: Send + 'static>(workers: &Workers<State>) -> (Sender<()>, Pending<()>) {
+        let ((release, released), (begin, begun)) = (channel(), channel());
+        let job = workers.run(move |_| {
+            begin.send(()).unwrap();
+            _ = released.recv();
+            Ok(())
+        });
+        begun.recv().unwrap();
+        (release, job)
+    }
+
+    fn count(done: &mut u32) -> Result<u32, Error> {
+        *done += 1;
+        Ok(*done)
+    }
+
+    #[tokio::test]
+    async fn what_is_due_first_runs_first_and_a_full_queue_refuses() {
+        let workers = Workers::start("test", vec![0], 3).unwrap();
+        let (release, _busy) = occupy(&workers);
+        let later = workers.run_by(Instant::now() + LATER, count);
+        drop(workers.run(count));
+        let now = workers.run(count);
+        assert_eq!(workers.run(count).await.unwrap_err().to_string(), "test: too much is waiting");
+        drop(release);
+        assert_eq!((now.await.unwrap(), later.await.unwrap()), (1, 2));
+    }
+
+    #[tokio::test]
+    async fn work_that_can_wait_leaves_the_last_thread_free() {
+        let workers = Workers::start("test", vec![0, 0], 3).unwrap();
+        let (release, _busy) = occupy(&workers);
+        let later = workers.run_by(Instant::now() + LATER, count);
+        for done in 1..=20 {
+            assert_eq!(workers.run(count).await.unwrap(), done);
+        }
+        drop(release);
+        later.await.unwrap();
+    }
 }

@@ -2,11 +2,13 @@
 
 use crate::Error;
 use crate::audio::{Clip, to_float};
+use crate::capacity::{Copies, inference, threads_a_job};
+use crate::pulse::lock;
 use crate::text::{trailing_digits, words};
-use crate::workers::{Pending, Workers, cores};
+use crate::workers::Pending;
 use regex::Regex;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 use whisper_rs::{FullParams, SamplingStrategy, WhisperContext, WhisperError, WhisperState};
 
 const RATE: u32 = 16_000;
@@ -17,74 +19,100 @@ const FULL_WINDOW: i32 = 1500;
 const SMALLEST_WINDOW: i32 = 256;
 const LONGEST_HINT: usize = 200;
 
-/// One copy of the model, shared by a few threads.
-#[derive(Clone)]
-pub struct Whisper(Arc<Workers<Decoder>>);
+static MODELS: Copies<Model> = Copies::new();
 
-struct Decoder {
-    model: Arc<WhisperContext>,
-    state: WhisperState,
-    params: FullParams<'static, 'static>,
+/// A model, which is in memory once however often it is loaded, and a language.
+#[derive(Clone)]
+pub struct Whisper {
+    model: Arc<Model>,
+    language: &'static str,
+}
+
+struct Model {
+    context: WhisperContext,
+    /// Working memory, for as many runs as there have been at once.
+    idle: Mutex<Vec<WhisperState>>,
 }
 
 impl Whisper {
     /// `language` is a tag such as `en` or `de-CH`.
     pub fn load(path: &Path, language: &str) -> Result<Self, Error> {
+        Self::check_processor()?;
         whisper_rs::install_logging_hooks();
         let code: String = language.chars().take_while(char::is_ascii_alphabetic).collect();
         let code = whisper_rs::get_lang_id(&code.to_lowercase()).and_then(whisper_rs::get_lang_str);
         let code = code.ok_or_else(|| Error::Setting(format!("Whisper knows no language `{language}`")))?;
-        path.metadata().map_err(|error| Error::model(path, error))?;
-        let model = WhisperContext::new_with_params(path, Default::default());
-        let model = Arc::new(model.map_err(|_| Error::model(path, "it is not a whole ggml Whisper model"))?);
+        let model = MODELS.share(path, || {
+            let broken = || Error::model(path, "it is not a whole ggml Whisper model");
+            super::ggml::check_whole(path).map_err(|_| broken())?;
+            let context = WhisperContext::new_with_params(path, Default::default()).map_err(|_| broken())?;
+            let state = context.create_state().map_err(|error| Error::model(path, error))?;
+            Ok(Model { context, idle: Mutex::new(vec![state]) })
+        })?;
+        if code != "en" && !model.context.is_multilingual() {
+            let problem =
+                format!("{} knows only English; for `{language}`, use `model: base`", path.display());
+            return Err(Error::Setting(problem));
+        }
+        Ok(Self { model, language: code })
+    }
 
-        // ggml's threads spin while they wait for each other, so one decoder must not claim every core.
-        let threads = (cores() / 2).clamp(1, 4);
-        let mut params = FullParams::new(SamplingStrategy::Greedy { best_of: 1 });
-        params.set_language(Some(code));
-        params.set_n_threads(threads as i32);
-        params.set_no_context(true);
-        params.set_temperature_inc(0.0);
-        params.set_print_progress(false);
-        params.set_print_timestamps(false);
-        let decoder = |_| {
-            let state = model.create_state().map_err(|error| Error::model(path, error))?;
-            Ok(Decoder { model: model.clone(), state, params: params.clone() })
-        };
-        let decoders = (0..(cores() / threads).min(4)).map(decoder).collect::<Result<_, Error>>()?;
-        Ok(Self(Arc::new(Workers::start("whisper", decoders, 32)?)))
+    /// Without this, the first transcript would end the process with an illegal instruction.
+    pub fn check_processor() -> Result<(), Error> {
+        #[cfg(target_arch = "x86_64")]
+        if whisper_rs::SystemInfo::default().avx2
+            && !(is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi2")
+                && is_x86_feature_detected!("fma")
+                && is_x86_feature_detected!("f16c"))
+        {
+            let problem = "this build of Whisper needs a processor with AVX2, BMI2, FMA and F16C";
+            return Err(Error::Setting(format!(
+                "{problem}; build Maestro on this machine, or choose another `asr`"
+            )));
+        }
+        Ok(())
     }
 
     /// `hint` is text of the kind expected, or empty. Whisper invents words for silence and noise, so
     /// give it speech only.
     pub fn transcribe(&self, clip: Clip, hint: &str) -> Pending<String> {
-        let hint = hint[..hint.floor_char_boundary(LONGEST_HINT)].replace('\0', " ");
-        self.0.run(move |decoder| decoder.transcribe(&clip, &hint).map_err(|e| Error::engine("whisper", e)))
+        let (whisper, hint) =
+            (self.clone(), hint[..hint.floor_char_boundary(LONGEST_HINT)].replace('\0', " "));
+        inference()
+            .run(move |()| whisper.decode(&clip, &hint).map_err(|error| Error::engine("whisper", error)))
     }
-}
 
-impl Decoder {
-    fn transcribe(&mut self, clip: &Clip, hint: &str) -> Result<String, WhisperError> {
+    fn decode(&self, clip: &Clip, hint: &str) -> Result<String, WhisperError> {
         let mut samples: Vec<f32> = clip.resampled(RATE).samples.into_iter().map(to_float).collect();
         // Trailing silence keeps the last word whole, and whisper.cpp skips very short input.
         samples.resize((samples.len() + RATE as usize / 4).max(RATE as usize * 5 / 4), 0.0);
         let seconds = samples.len() as f32 / RATE as f32;
         let window = (((seconds + 1.0) * POSITIONS_A_SECOND) as u32).next_multiple_of(64) as i32;
-        let prompt = self.model.tokenize(&format!(" {hint}"), LONGEST_HINT + 1)?;
+        let prompt = self.model.context.tokenize(&format!(" {hint}"), LONGEST_HINT + 1)?;
 
         // Timestamps stay on: without them a small window makes the decoder repeat itself.
-        let mut params = self.params.clone();
+        let mut params = FullParams::new(SamplingStrategy::Greedy { best_of: 1 });
+        params.set_language(Some(self.language));
+        params.set_n_threads(threads_a_job() as i32);
+        params.set_no_context(true);
+        params.set_temperature_inc(0.0);
+        params.set_print_progress(false);
+        params.set_print_timestamps(false);
         params.set_audio_ctx(window.clamp(SMALLEST_WINDOW, FULL_WINDOW));
         params.set_single_segment(window <= FULL_WINDOW);
         params.set_max_tokens(12 + (seconds * 7.0) as i32);
         if !hint.is_empty() {
             params.set_tokens(&prompt);
         }
-        self.state.full(params, &samples)?;
+        let idle = lock(&self.model.idle).pop();
+        let mut state = idle.map_or_else(|| self.model.context.create_state(), Ok)?;
+        state.full(params, &samples)?;
         let mut text = String::new();
-        for segment in self.state.as_iter() {
+        for segment in state.as_iter() {
             text += &segment.to_str_lossy()?;
         }
+        lock(&self.model.idle).push(state);
         Ok(tidy(&text))
     }
 }
@@ -140,8 +168,14 @@ mod tests {
     #[test]
     fn a_truncated_model_is_named_with_the_fix() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "not a model").unwrap();
-        let error = Whisper::load(file.path(), "en").err().unwrap().to_string();
-        assert!(error.contains("not a whole ggml Whisper model") && error.contains("models pull"), "{error}");
+        let whole = std::fs::read(crate::LocalModel::default_whisper().path(&Default::default())).unwrap();
+        for length in [0, 48, 100_000, whole.len() / 2, whole.len() - 1] {
+            std::fs::write(&file, &whole[..length]).unwrap();
+            let error = Whisper::load(file.path(), "en").err().unwrap().to_string();
+            assert!(
+                error.contains("not a whole ggml Whisper model") && error.contains("models pull"),
+                "{error}"
+            );
+        }
     }
 }

@@ -2,14 +2,15 @@
 
 use crate::Error;
 use crate::audio::{Clip, from_float};
-use crate::workers::{Pending, Workers};
+use crate::capacity::{Copies, inference};
+use crate::workers::Pending;
 use rten::{Model, Value};
 use serde::Deserialize;
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -18,11 +19,13 @@ const PHONEMIZER_DEADLINE: Duration = Duration::from_secs(10);
 /// Every clause is scaled to this peak, which leaves room for resampling to overshoot.
 const PEAK: f32 = 0.7;
 
-/// One copy of a voice. rten spreads each clause over the cores.
+static MODELS: Copies<Model> = Copies::new();
+
+/// A voice, which is in memory once however often it is loaded. rten spreads each clause over the cores.
 #[derive(Clone)]
 pub struct Piper {
     voice: Arc<Voice>,
-    workers: Arc<Workers<Model>>,
+    model: Arc<Model>,
 }
 
 /// The JSON file beside a model.
@@ -60,20 +63,26 @@ impl Piper {
         let beside = path.with_added_extension("json");
         let json = std::fs::read(&beside).map_err(|error| Error::model(&beside, error))?;
         let voice = serde_json::from_slice(&json).map_err(|error| Error::model(&beside, error))?;
-        let model = Model::load_file(path).map_err(|error| Error::model(path, error))?;
-        Ok(Self { voice: Arc::new(voice), workers: Arc::new(Workers::start("piper", vec![model], 64)?) })
+        let model =
+            MODELS.share(path, || Model::load_file(path).map_err(|error| Error::model(path, error)))?;
+        Ok(Self { voice: Arc::new(voice), model })
     }
 
     /// No audio comes before all of `text` is done, so keep it to a sentence where delay matters.
     pub fn speak(&self, text: &str) -> Pending<Clip> {
-        let (Self { voice, workers }, text) = (self.clone(), text.to_owned());
+        self.speak_by(Instant::now(), text)
+    }
+
+    /// Work that is due sooner goes first.
+    pub(crate) fn speak_by(&self, due: Instant, text: &str) -> Pending<Clip> {
+        let (Self { voice, model }, text) = (self.clone(), text.to_owned());
         Box::pin(async move {
             let phonemes =
                 tokio::time::timeout(PHONEMIZER_DEADLINE, phonemize(&voice.espeak.voice, &text)).await;
             let phonemes = phonemes.unwrap_or_else(|late| Err(late.into()));
             let phonemes = phonemes.map_err(|error| Error::engine(PHONEMIZER, error))?;
-            workers
-                .run(move |model| voice.render(model, &phonemes).map_err(|e| Error::engine("piper", e)))
+            inference()
+                .run_by(due, move |()| voice.render(&model, &phonemes).map_err(|e| Error::engine("piper", e)))
                 .await
         })
     }

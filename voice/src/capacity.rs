@@ -1,0 +1,93 @@
+//! What Whisper and Piper share across the process: the cores, the calls that these carry, and each model.
+
+use crate::Error;
+use crate::pulse::lock;
+use crate::workers::{Workers, cores};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, Weak};
+use std::time::SystemTime;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+/// See "Local speech" in docs/performance.md.
+const CALLS_A_CORE: usize = 3;
+const QUEUE_LENGTH: usize = 256;
+
+/// ggml's threads spin while they wait for each other, so one job must not claim every core.
+pub(crate) fn threads_a_job() -> usize {
+    (cores() / 2).clamp(1, 4)
+}
+
+/// One queue for both engines, so that a clause that can wait never delays a caller's words.
+pub(crate) fn inference() -> &'static Workers<()> {
+    static POOL: LazyLock<Workers<()>> = LazyLock::new(|| {
+        let threads = vec![(); cores() / threads_a_job()];
+        Workers::start("inference", threads, QUEUE_LENGTH).expect("a few threads can be started")
+    });
+    &POOL
+}
+
+/// One call's share of the local engines, until it is dropped.
+pub struct Seat {
+    _permit: SemaphorePermit<'static>,
+}
+
+impl Seat {
+    /// `None` if one more call would make every call slow.
+    pub fn take() -> Option<Self> {
+        static SEATS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(Seat::count()));
+        SEATS.try_acquire().ok().map(|_permit| Self { _permit })
+    }
+
+    pub fn count() -> usize {
+        let written = std::env::var("MAESTRO_LOCAL_CALLS").ok().filter(|count| !count.is_empty());
+        let chosen = written.and_then(|count| {
+            let warn = |_: &_| tracing::warn!("ignoring MAESTRO_LOCAL_CALLS, since `{count}` is not a count");
+            count.trim().parse::<u16>().inspect_err(warn).ok()
+        });
+        chosen.map_or(CALLS_A_CORE * cores(), usize::from)
+    }
+}
+
+/// The models of one kind that are in use.
+pub(crate) struct Copies<Model>(Mutex<Vec<(Version, Weak<Model>)>>);
+
+/// A file that has been replaced is another model.
+type Version = (PathBuf, SystemTime);
+
+impl<Model> Copies<Model> {
+    pub const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
+
+    pub fn share(
+        &self,
+        path: &Path,
+        load: impl FnOnce() -> Result<Model, Error>,
+    ) -> Result<Arc<Model>, Error> {
+        let version = path.canonicalize().and_then(|real| Ok((real, path.metadata()?.modified()?)));
+        let version = version.map_err(|error| Error::model(path, error))?;
+        let mut copies = lock(&self.0);
+        copies.retain(|(_, model)| model.strong_count() > 0);
+        if let Some(model) = copies.iter().find(|(its, _)| *its == version).and_then(|(_, it)| it.upgrade()) {
+            return Ok(model);
+        }
+        let model = Arc::new(load()?);
+        copies.push((version, Arc::downgrade(&model)));
+        Ok(model)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_loaded_once_while_it_is_in_use_and_unchanged() {
+        let (copies, file) = (Copies::new(), tempfile::NamedTempFile::new().unwrap());
+        let share = |model| copies.share(file.path(), || Ok(model)).unwrap();
+        let first = share(1);
+        assert_eq!(*share(2), 1);
+        file.as_file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        assert_eq!([*share(3), *share(4), *first], [3, 4, 1]);
+    }
+}

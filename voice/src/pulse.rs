@@ -1,0 +1,45 @@
+//! Whether the loops that hear and speak are alive, for a supervisor's watchdog.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+static PULSES: Mutex<Vec<Arc<Promise>>> = Mutex::new(Vec::new());
+
+struct Promise {
+    name: &'static str,
+    due: Mutex<Option<Instant>>,
+}
+
+/// One loop's sign of life. Dropping it is not [`Pulse::retire`], so a loop that panics counts as stalled.
+pub struct Pulse(Arc<Promise>);
+
+impl Pulse {
+    pub fn new(name: &'static str) -> Self {
+        let promise = Arc::new(Promise { name, due: Mutex::default() });
+        lock(&PULSES).push(promise.clone());
+        Self(promise)
+    }
+
+    /// The loop has stalled unless it beats or rests within this time.
+    pub fn beat(&self, next_within: Duration) {
+        *lock(&self.0.due) = Some(Instant::now() + next_within);
+    }
+
+    pub fn rest(&self) {
+        *lock(&self.0.due) = None;
+    }
+
+    pub fn retire(self) {
+        lock(&PULSES).retain(|promise| !Arc::ptr_eq(promise, &self.0));
+    }
+}
+
+/// The name of a loop in this process that has missed its beat.
+pub fn stalled_loop() -> Option<&'static str> {
+    let is_late = |promise: &&Arc<Promise>| lock(&promise.due).is_some_and(|due| due < Instant::now());
+    lock(&PULSES).iter().find(is_late).map(|promise| promise.name)
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
