@@ -2,7 +2,7 @@
 
 use super::read_address;
 use crate::load::yaml::{Field, Fields};
-use crate::{BasicAuth, CarrierSettings, OutboundCalls, Setting};
+use crate::{BasicAuth, CarrierSettings, MicrophoneSettings, OutboundCalls, Setting};
 
 const AUDIOSOCKET_PORT: u16 = 9092;
 const RATES: [(&str, u32); 4] = [("8000", 8000), ("16000", 16_000), ("24000", 24_000), ("48000", 48_000)];
@@ -44,7 +44,19 @@ pub fn read(channel: Field, fields: &Fields) -> Option<CarrierSettings> {
             sample_rate: sample_rate(48_000),
             sender_header: fields.get("external_sender_id_header").text(),
         },
+        "microphone" => read_microphone(fields),
         _ => return None,
+    })
+}
+
+pub fn read_microphone(fields: &Fields) -> CarrierSettings {
+    let wake_phrase = fields.get("wake_phrase");
+    CarrierSettings::Microphone(MicrophoneSettings {
+        input: fields.get("input").setting(),
+        output: fields.get("output").setting(),
+        wake_phrase: wake_phrase.parse(MicrophoneSettings::WAKE_PHRASE, MicrophoneSettings::wake_phrase),
+        echo_cancellation: fields.get("echo_cancellation").bool().unwrap_or(true),
+        begins_at_once: false,
     })
 }
 

@@ -8,7 +8,7 @@ use std::mem::discriminant;
 use std::time::Duration;
 
 const DEFAULT_SILENCE_TIMEOUT: Duration = Duration::from_secs(7);
-const SUPPORTED: [&str; 10] = [
+const SUPPORTED: [&str; 11] = [
     "rest",
     "websocket",
     "socketio",
@@ -19,6 +19,7 @@ const SUPPORTED: [&str; 10] = [
     "audiocodes_stream",
     "genesys",
     "audiosocket",
+    "microphone",
 ];
 
 pub fn read(section: Field, context: &Context) -> Channels {
@@ -42,7 +43,7 @@ pub fn read(section: Field, context: &Context) -> Channels {
                 channels.voice.push(read_voice_channel(
                     carrier,
                     &fields,
-                    section.child("inspector"),
+                    [context.choices.asr, context.choices.tts, section.child("inspector")],
                     context,
                 ));
             }
@@ -62,6 +63,9 @@ pub fn read(section: Field, context: &Context) -> Channels {
             .iter()
             .for_each(|group| group.unused("no voice channel is on"));
     }
+    let (nothing, unwritten) = (section.without_value(), section.without_value().fields());
+    let microphone = carriers::read_microphone(&unwritten);
+    channels.spare_microphone = Some(read_voice_channel(microphone, &unwritten, [nothing; 3], context));
     channels
 }
 
@@ -91,10 +95,13 @@ pub fn read_text_channel(fields: &Fields) -> TextChannel {
     }
 }
 
+/// Where a channel that names no engine finds one: the agent's groups for `asr` and `tts`, and `inspector`.
+type Defaults<'a> = [Field<'a>; 3];
+
 fn read_voice_channel<'a>(
     carrier: CarrierSettings,
     fields: &Fields<'a>,
-    inspector: Field<'a>,
+    defaults: Defaults<'a>,
     context: &Context<'a>,
 ) -> VoiceChannel {
     fields.unsupported(&["background_audio"]);
@@ -103,11 +110,15 @@ fn read_voice_channel<'a>(
         recording: fields.get("recording").bool().unwrap_or(false),
         public: fields.get("public").bool().unwrap_or(false),
         server_url: read_server_url(fields),
-        voice: read_voice(fields, inspector, context),
+        voice: read_voice(fields, defaults, context),
     }
 }
 
-fn read_voice<'a>(fields: &Fields<'a>, inspector: Field<'a>, context: &Context<'a>) -> VoiceSettings {
+fn read_voice<'a>(
+    fields: &Fields<'a>,
+    [asr, tts, inspector]: Defaults<'a>,
+    context: &Context<'a>,
+) -> VoiceSettings {
     let engine = |key, group, direction| {
         speech::choose(fields.get(key), group, inspector.child(key), direction, context)
     };
@@ -119,8 +130,8 @@ fn read_voice<'a>(fields: &Fields<'a>, inspector: Field<'a>, context: &Context<'
         (interruptions.bool(), None)
     };
     VoiceSettings {
-        asr: engine("asr", context.choices.asr, Direction::Recognition),
-        tts: engine("tts", context.choices.tts, Direction::Synthesis),
+        asr: engine("asr", asr, Direction::Recognition),
+        tts: engine("tts", tts, Direction::Synthesis),
         interruptions: enabled.unwrap_or(true),
         min_words: min_words.or(context.choices.min_words),
         silence_timeout: fields.get("silence_timeout").duration().unwrap_or(DEFAULT_SILENCE_TIMEOUT),
