@@ -4,9 +4,10 @@ use super::Orchestrator;
 use super::offer::Destination;
 use super::render::plain;
 use crate::Medium;
-use crate::model::{Message, ModelRequest};
+use crate::model::{Message, ModelRequest, ToolCall};
 use crate::state::{BYTES_PER_TOKEN, Frame};
 use maestro_config::{MemoryKey, PROJECT_NAMESPACE, Skill, StepKind, framework::*};
+use serde_json::json;
 
 const ABOUT_SKILLS: &str = "You work through skills: each is one task, with its own instructions and tools. \
     State only facts that come from the instructions, from memory or from tool results. \
@@ -24,10 +25,11 @@ const ROUTING: &str = "No task is under way. If the user wants something that a 
 
 /// With more skills than this, the catalogue leaves out their fields.
 const MAX_SKILLS_WITH_FIELDS: usize = 30;
+const MAX_EXAMPLES: usize = 8;
 
 impl Orchestrator {
-    pub(super) fn request(&self) -> ModelRequest {
-        let tools = self.tool_specs();
+    pub(crate) fn request(&self) -> ModelRequest {
+        let tools = if self.turn.must_ask { Vec::new() } else { self.tool_specs() };
         let offers = |name: &str| tools.iter().any(|tool| tool.name == name);
         let stable_prompt = self.stable_prompt();
         let mut live_prompt = self.live_prompt(&offers);
@@ -56,7 +58,22 @@ impl Orchestrator {
                 &format!("The user has just been told this. Do not repeat it.\n{said}"),
             );
         }
-        ModelRequest { stable_prompt, live_prompt, messages, tools }
+        let examples = if offers(ACTIVATE) && self.is_idle() { self.examples() } else { Vec::new() };
+        ModelRequest { stable_prompt, live_prompt, messages, tools, examples }
+    }
+
+    /// The skills' own `examples`, in turns, so that each skill has one before any has two.
+    fn examples(&self) -> Vec<(String, ToolCall)> {
+        if !self.project.integrations.llm.iter().any(|model| model.calls_by_schema) {
+            return Vec::new();
+        }
+        let round = |round| {
+            self.open_skills().filter_map(move |(skill, _)| Some((skill, skill.examples.get(round)?)))
+        };
+        let example = |(skill, said): (&Skill, &String)| {
+            (said.clone(), self.new_call(ACTIVATE, json!({"target_id": skill.id})))
+        };
+        (0..2).flat_map(round).take(MAX_EXAMPLES).map(example).collect()
     }
 
     pub(super) fn rephrase_request(&self, text: &str) -> ModelRequest {
@@ -67,7 +84,7 @@ impl Orchestrator {
             stable_prompt: self.stable_prompt(),
             live_prompt: live_prompt.into(),
             messages,
-            tools: Vec::new(),
+            ..ModelRequest::default()
         }
     }
 
@@ -107,7 +124,11 @@ impl Orchestrator {
         let now = jiff::Timestamp::from_millisecond(self.now)
             .unwrap_or_default()
             .to_zoned_datetime(jiff::tz::TimeZone::system());
-        section(&mut prompt, "Now", &now.strftime("%A %Y-%m-%d %H:%M (UTC%:z)").to_string());
+        let now = now.strftime("%A %Y-%m-%d %H:%M (UTC%:z)").to_string();
+        // A local server takes seconds to read again all that follows a change.
+        let is_local = self.project.integrations.llm.first().is_some_and(|model| model.provider.is_local());
+        let [now, now_last] = if is_local { ["", &now] } else { [&*now, ""] };
+        section(&mut prompt, "Now", now);
         section(&mut prompt, "Known about this conversation", &self.memory_of(PROJECT_NAMESPACE, false));
         match (self.top(), self.active_skill(&self.project)) {
             (Some(frame), Some(skill)) => {
@@ -131,6 +152,7 @@ impl Orchestrator {
             "Reminder",
             prompts.filler_reminder.as_deref().filter(|_| wants_filler).unwrap_or_default(),
         );
+        section(&mut prompt, "Now", now_last);
         prompt
     }
 
