@@ -27,9 +27,7 @@ impl Embedder {
         let folder = env.models_dir().join(EMBEDDING_MODEL);
         let (jobs, mut queue) = mpsc::channel::<Job>(QUEUE);
         std::thread::spawn(move || {
-            let encoder = Encoder::load(&folder).map_err(|error| {
-                format!("cannot load {}: {error}; run `maestro models pull`", folder.display())
-            });
+            let encoder = load_from(&folder);
             while let Some((text, answer)) = queue.blocking_recv() {
                 let encode = |encoder: &Encoder| encoder.encode(&text).map_err(|error| error.to_string());
                 let _ = answer.send(encoder.as_ref().map_err(String::clone).and_then(encode));
@@ -46,6 +44,16 @@ impl Embedder {
         self.0.try_send((text.into(), answer)).map_err(|_| "the embedding model is overloaded")?;
         vector.await.map_err(|_| "the embedding model has stopped")?
     }
+}
+
+pub fn check_embedding_model(env: &Env) -> Result<(), String> {
+    load_from(&env.models_dir().join(EMBEDDING_MODEL)).map(drop)
+}
+
+fn load_from(folder: &Path) -> Result<Encoder, String> {
+    Encoder::load(folder).map_err(|error| {
+        format!("cannot load {}: {error}; delete it and run `maestro models pull`", folder.display())
+    })
 }
 
 struct Encoder {

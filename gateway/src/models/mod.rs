@@ -2,17 +2,22 @@
 
 mod hub;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hub::Hub;
-use maestro_config::{Env, VoiceSettings};
-use maestro_voice::{LocalModel, WHISPER_SOURCES, convert_whisper};
+use maestro_config::{CarrierSettings, Channels, Env, Loaded, Project, VoiceSettings};
+use maestro_core::Agent;
+use maestro_voice::{LocalModel, Precision, WHISPER_SOURCES, convert_whisper};
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tempfile::TempDir;
 use tokio::process::Command;
 
 const SILERO_PACKAGE: &str = "silero-vad==6.3";
+const PACKAGED_SILERO: &str = "/usr/share/maestro/silero_vad.onnx";
+const SCRATCH: &str = ".partial-";
+/// No download takes this long, so an older scratch folder is that of a process that was killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 const PYTHON_DEADLINE: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,20 +28,64 @@ pub enum Model {
 }
 
 impl Model {
+    pub fn path(&self, env: &Env) -> PathBuf {
+        match self {
+            Self::Local(model) => model.path(env),
+            Self::Embeddings => env.models_dir().join(maestro_core::EMBEDDING_MODEL),
+        }
+    }
+
+    /// All that the project needs to serve `channels`.
+    pub fn for_project(project: &Project, channels: &Channels) -> Result<Vec<Self>> {
+        let mut needs = Vec::from_iter(Agent::needs_embedding_model(project).then_some(Self::Embeddings));
+        for channel in &channels.voice {
+            needs.extend(Self::for_voice(&channel.voice, &project.env)?);
+            if matches!(channel.carrier, CarrierSettings::Microphone(_)) {
+                needs.push(Self::Local(LocalModel::for_waking(&channel.voice, &project.env)?));
+            }
+        }
+        let is_first = |(at, model): &(usize, &Self)| !needs[..*at].contains(model);
+        Ok(needs.iter().enumerate().filter(is_first).map(|(_, model)| model.clone()).collect())
+    }
+
     pub fn for_voice(voice: &VoiceSettings, env: &Env) -> Result<Vec<Self>> {
-        let models =
-            [LocalModel::of(&voice.asr, env)?, LocalModel::of(&voice.tts, env)?, Some(LocalModel::Silero)];
-        Ok(models.into_iter().flatten().map(Self::Local).collect())
+        let engines = voice.asr.iter().chain(&voice.tts);
+        let models = engines.map(|engine| LocalModel::of(engine, env)).collect::<Result<Vec<_>, _>>()?;
+        Ok(models.into_iter().flatten().chain([LocalModel::Silero]).map(Self::Local).collect())
     }
 }
 
-/// Fetches every default model. Here Silero is not optional, since it was asked for.
-pub async fn pull(env: &Env) -> Result<()> {
+/// Fetches a project's models, or else the default ones, and returns their folder. Here Silero is not optional,
+/// since it was asked for.
+pub async fn pull(dir: Option<&Path>) -> Result<PathBuf> {
     let speech = [LocalModel::default_whisper(), LocalModel::default_piper(), LocalModel::Silero];
-    for model in [Model::Embeddings].into_iter().chain(speech.map(Model::Local)) {
-        fetch(&model, env).await?;
+    let (needs, env) = match dir {
+        None => ([Model::Embeddings].into_iter().chain(speech.map(Model::Local)).collect(), Env::default()),
+        Some(dir) => {
+            let Loaded { project, diagnostics } = crate::startup::load(dir, None).await?;
+            ensure!(!diagnostics.has_errors(), "the project has errors; `maestro check` lists them");
+            (Model::for_project(&project, &project.integrations.channels)?, project.env)
+        }
+    };
+    for model in &needs {
+        fetch(model, &env).await.map_err(|error| with_fix(error, &env))?;
     }
-    Ok(())
+    Ok(env.models_dir())
+}
+
+fn with_fix(error: anyhow::Error, env: &Env) -> anyhow::Error {
+    let (cause, folder) = (format!("{error:#}"), env.models_dir());
+    let folder = folder.display();
+    // The converter gives its cause as text.
+    if ["No space left", "quota exceeded"].iter().any(|full| cause.contains(full)) {
+        anyhow!(
+            "{cause}; free some space, or set MAESTRO_MODELS_DIR to a folder on another disk than {folder}"
+        )
+    } else if error.downcast_ref::<reqwest::Error>().is_some_and(|error| !error.is_status()) {
+        anyhow!("{cause}; try again, or run `maestro models pull` elsewhere and copy its folder to {folder}")
+    } else {
+        error
+    }
 }
 
 /// Fetches those of `needs` that are missing. Uses the network only then.
@@ -46,24 +95,28 @@ pub async fn ensure(needs: &[Model], env: &Env) -> Result<()> {
             Err(error) if *model == Model::Local(LocalModel::Silero) => {
                 tracing::warn!("going on without Silero: {error:#}");
             }
-            fetched => fetched?,
+            fetched => fetched.map_err(|error| with_fix(error, env))?,
         }
     }
     Ok(())
 }
 
 async fn fetch(model: &Model, env: &Env) -> Result<()> {
-    let hub = Hub::new(env);
+    let (hub, path) = (Hub::new(env), model.path(env));
     let Model::Local(model) = model else {
-        let (repository, folder) = ("Xenova/all-MiniLM-L6-v2", env.models_dir().join("all-MiniLM-L6-v2"));
-        hub.fetch(repository, "vocab.txt", &folder.join("vocab.txt")).await?;
-        return hub.fetch(repository, "onnx/model_quantized.onnx", &folder.join("model.onnx")).await;
+        let repository = "Xenova/all-MiniLM-L6-v2";
+        hub.fetch(repository, "vocab.txt", &path.join("vocab.txt")).await?;
+        return hub.fetch(repository, "onnx/model_quantized.onnx", &path.join("model.onnx")).await;
     };
-    let path = model.path(env);
     match model {
         LocalModel::Piper(voice) => fetch_piper(&hub, voice, &path).await,
         _ if path.exists() => Ok(()),
         LocalModel::Whisper(size) => fetch_whisper(&hub, size, &path).await,
+        LocalModel::Silero if Path::new(PACKAGED_SILERO).exists() => {
+            let scratch = scratch_beside(&path)?;
+            let copy = scratch.path().join("copy");
+            Ok(std::fs::copy(PACKAGED_SILERO, &copy).and_then(|_| std::fs::rename(copy, path))?)
+        }
         LocalModel::Silero => match hub.fetch("onnx-community/silero-vad", "onnx/model.onnx", &path).await {
             Ok(()) => Ok(()),
             Err(first) => {
@@ -91,10 +144,10 @@ async fn fetch_whisper(hub: &Hub, size: &str, path: &Path) -> Result<()> {
         hub.fetch(&format!("openai/whisper-{size}"), file, &scratch.path().join(file)).await?;
     }
     eprintln!("Quantizing Whisper {size}");
-    let path = path.to_owned();
+    let (path, precision) = (path.to_owned(), Precision::for_size(size));
     let convert = move || {
         let converted = scratch.path().join("converted");
-        convert_whisper(scratch.path(), &converted)?;
+        convert_whisper(scratch.path(), &converted, precision)?;
         Ok(std::fs::rename(converted, path)?)
     };
     tokio::task::spawn_blocking(convert).await?
@@ -132,6 +185,12 @@ async fn python(folder: &Path, module: impl IntoIterator<Item = impl AsRef<OsStr
 /// A file is made in here and then renamed, so that half of one never passes for whole.
 fn scratch_beside(path: &Path) -> Result<TempDir> {
     let folder = path.parent().context("a model's path has a folder")?;
-    let scratch = std::fs::create_dir_all(folder).and_then(|()| TempDir::with_prefix_in(".partial-", folder));
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
+        if entry.file_name().to_string_lossy().starts_with(SCRATCH) && age > Some(ABANDONED_AFTER) {
+            _ = std::fs::remove_dir_all(entry.path());
+        }
+    }
+    let scratch = std::fs::create_dir_all(folder).and_then(|()| TempDir::with_prefix_in(SCRATCH, folder));
     scratch.with_context(|| format!("cannot write to {}; set MAESTRO_MODELS_DIR", folder.display()))
 }
