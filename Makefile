@@ -5,7 +5,7 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)
 VENV := target/test-venv
 NODE := tests/node_modules
 
-.PHONY: run test lint test-packages
+.PHONY: run talk test lint test-packages
 .NOTPARALLEL:
 
 run:
@@ -13,6 +13,12 @@ run:
 	$(CARGO) build --locked --release -p maestro
 	$(BUILT)/release/maestro models pull
 	@gateway/scripts/demo.sh $(BUILT)/release/maestro $(PORT)
+
+talk:
+	@gateway/scripts/prepare.sh run
+	$(CARGO) build --locked --release -p maestro
+	@echo 'Say "What is my balance?", "I lost my debit card" or "Move fifty dollars to my savings". The PIN is 4821.'
+	$(BUILT)/release/maestro talk examples/bank
 
 # Building the whole workspace gives the binary the features of the test build, so nothing compiles twice.
 test: $(VENV)/installed $(NODE)/.package-lock.json
@@ -33,7 +39,7 @@ lint: $(VENV)/installed $(NODE)/.package-lock.json
 	$(VENV)/bin/mypy
 # Each project is checked alone, since their modules share names. The typings stand for the `rasa.*` modules,
 # which exist only at run time.
-	for project in examples/*/ gateway/template/; do \
+	for project in examples/*/ gateway/template/ gateway/catalog/ gateway/catalog-template/; do \
 		MYPYPATH=core/python:gateway/scripts/typings:$$project $(VENV)/bin/mypy --explicit-package-bases $$project || exit; \
 	done
 

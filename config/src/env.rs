@@ -1,20 +1,65 @@
 //! Variables, and settings that name them.
 
-use crate::Location;
+use crate::{Location, variable_of};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-/// The process's environment over the project's `.env`.
+/// The code of a finding that the vault may put right.
+pub const MISSING_VARIABLE: &str = "env.missing_variable";
+pub const MAX_SECRET_BYTES: usize = 64 << 10;
+
+/// Without what editors and `echo` put around a value.
+pub fn trim_secret(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim()
+}
+
+/// The process's environment, then the project's `.env`, then systemd's credentials, then the vault.
 #[derive(Clone, Default)]
 pub struct Env {
     dotenv: BTreeMap<String, String>,
+    /// These two are keyed by [`variable_of`].
+    credentials: BTreeMap<String, String>,
+    vault: BTreeMap<String, String>,
 }
 
 impl Env {
     /// An empty variable counts as unset.
     pub fn get(&self, name: &str) -> Option<String> {
+        let from_vault = || self.vault.get(&variable_of(name)).cloned();
+        self.variable(name).or_else(|| self.credential(name)).or_else(from_vault)
+    }
+
+    /// From the environment or `.env` alone.
+    pub fn variable(&self, name: &str) -> Option<String> {
         let set = |value: &String| !value.is_empty();
         std::env::var(name).ok().filter(set).or_else(|| self.dotenv.get(name).cloned().filter(set))
+    }
+
+    /// From systemd's credentials alone.
+    pub fn credential(&self, name: &str) -> Option<String> {
+        self.credentials.get(&variable_of(name)).cloned()
+    }
+
+    pub fn credentials(&self) -> impl Iterator<Item = &str> {
+        self.credentials.values().map(String::as_str)
+    }
+
+    /// As if `.env` had this line too.
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.dotenv.insert(name.into(), value.into());
+        self
+    }
+
+    pub(crate) fn with_secrets(
+        self,
+        credentials: Vec<(String, String)>,
+        vault: Vec<(String, String)>,
+    ) -> Self {
+        let [credentials, vault] = [credentials, vault].map(|secrets| {
+            let set = secrets.into_iter().filter(|(_, value)| !value.is_empty());
+            set.map(|(name, value)| (variable_of(&name), value)).collect()
+        });
+        Self { credentials, vault, ..self }
     }
 
     /// What `.env` adds to the environment, for child processes.
@@ -35,7 +80,7 @@ impl Env {
 /// As if these were the lines of `.env`.
 impl FromIterator<(String, String)> for Env {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(variables: I) -> Self {
-        Self { dotenv: variables.into_iter().collect() }
+        Self { dotenv: variables.into_iter().collect(), ..Self::default() }
     }
 }
 
@@ -95,8 +140,14 @@ impl std::fmt::Debug for Setting {
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("{}:{}: {name} is not set; export it or add it to the project's .env", at.file.display(), at.line)]
+#[error("{}:{}: {name} is not set; {}", at.file.display(), at.line, self.fix())]
 pub struct MissingVariable {
     pub name: String,
     pub at: Location,
+}
+
+impl MissingVariable {
+    pub fn fix(&self) -> String {
+        format!("export it or add it to the project's .env, or run `maestro secrets set {}`", self.name)
+    }
 }

@@ -1,6 +1,7 @@
 //! Project files to one validated, immutable [`Project`].
 
 mod agent;
+mod catalog;
 mod chat_channels;
 mod condition;
 mod diagnostic;
@@ -17,6 +18,7 @@ mod tests;
 mod voice_channel;
 
 pub use agent::*;
+pub use catalog::*;
 pub use chat_channels::*;
 pub use condition::*;
 pub use diagnostic::*;

@@ -1,7 +1,7 @@
 //! A whole project, as every other crate sees it.
 
 use crate::{
-    AgentSettings, Diagnostics, Entry, Env, Integrations, MemoryKey, PROJECT_NAMESPACE, Response, Skill,
+    AgentSettings, Diagnostics, Entry, Env, Integrations, Manifest, MemoryKey, PROJECT_NAMESPACE, Response, Skill,
 };
 use indexmap::IndexMap;
 use std::path::PathBuf;
@@ -20,6 +20,8 @@ pub struct Project {
     pub responses: IndexMap<String, Response>,
     /// By id, sorted. Includes the built-in skills that the project does not replace.
     pub skills: IndexMap<String, Skill>,
+    /// The catalog skills, by name.
+    pub catalog: IndexMap<String, Manifest>,
     pub references: Vec<Reference>,
     /// `tools/*.py`, relative to the root.
     pub shared_tool_files: Vec<PathBuf>,
@@ -45,6 +47,17 @@ pub struct Loaded {
 }
 
 impl Project {
+    pub fn recordings_dir(&self) -> PathBuf {
+        self.data_dir().join("recordings")
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        // systemd separates several state directories with colons.
+        let of_systemd = || std::env::split_paths(&self.env.get("STATE_DIRECTORY")?).next();
+        let chosen = self.env.get("MAESTRO_DATA_DIR").map(PathBuf::from).or_else(of_systemd);
+        chosen.unwrap_or_else(|| self.root.join(".maestro"))
+    }
+
     /// The entry that `name` means to a skill: `<namespace>.<entry>`, or a bare name, which is looked up in
     /// the skill and then in project memory. Says nothing about who may read or write it.
     pub fn resolve_entry(&self, skill: &str, name: &str) -> Option<(&MemoryKey, &Entry)> {

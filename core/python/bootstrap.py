@@ -1,4 +1,4 @@
-"""Run with `python -c`. Makes the embedded package importable without writing a file, then enters it."""
+"""Run with `python -c`. Makes the embedded packages importable without writing a file, then enters one."""
 
 import importlib.abc
 import importlib.machinery
@@ -15,7 +15,7 @@ class Embedded(importlib.abc.Loader):
     def find_spec(self, name: str, *_: object) -> "importlib.machinery.ModuleSpec | None":
         if name not in SOURCES:
             return None
-        return importlib.machinery.ModuleSpec(name, self, is_package=name == PACKAGE)
+        return importlib.machinery.ModuleSpec(name, self, is_package="." not in name)
 
     def exec_module(self, module: ModuleType) -> None:
         exec(compile(SOURCES[module.__name__], f"<{module.__name__}>", "exec"), vars(module))

@@ -4,6 +4,7 @@
 
 mod agent;
 pub mod builtin;
+pub mod catalog;
 mod conversation;
 mod embedder;
 pub mod event;
@@ -15,9 +16,13 @@ pub mod state;
 pub mod store;
 pub mod tools;
 pub mod transcript;
+mod transport;
 mod turn;
+pub mod vault;
+mod warming;
 
 pub use agent::*;
 pub use conversation::*;
-pub use embedder::EMBEDDING_MODEL;
+pub use maestro_providers::{Health, Service, health};
+pub use embedder::{EMBEDDING_MODEL, check_embedding_model};
 pub use turn::*;

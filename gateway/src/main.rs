@@ -1,14 +1,21 @@
 //! The `maestro` command.
 
 mod admin_token;
+mod api;
 mod bench;
 mod calls;
 mod commands;
+mod daemon;
+mod housekeeping;
+mod journal;
 mod metrics;
 mod models;
+mod saves;
 mod scenarios;
 mod server;
 mod startup;
+mod systemd;
+mod tls;
 mod variables;
 
 use clap::Parser;
@@ -59,5 +66,7 @@ fn start_logging(level: LevelFilter) {
         .with_targets([("maestro", level), ("python", level)]);
     let format =
         tracing_subscriber::fmt::layer().with_target(false).with_ansi(std::io::stderr().is_terminal());
-    tracing_subscriber::registry().with(format.with_writer(std::io::stderr)).with(targets).init();
+    let format = format.with_writer(std::io::stderr);
+    let format = if journal::Journal::takes_stderr() { format.event_format(journal::Journal).boxed() } else { format.boxed() };
+    tracing_subscriber::registry().with(format).with(targets).init();
 }

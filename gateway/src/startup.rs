@@ -3,11 +3,13 @@
 use crate::models::{self, Model};
 use crate::variables;
 use anyhow::Result;
+use maestro_channels::OpenError;
 use maestro_config::{Channels, Loaded, Project};
 use maestro_core::Agent;
 use maestro_core::store::Store;
 use maestro_core::tools::Tools;
-use std::path::{Path, PathBuf};
+use maestro_core::vault::{Vault, VaultError, hide_variables};
+use std::path::Path;
 use std::sync::Arc;
 
 /// The project or its variables must change before a start can succeed.
@@ -17,8 +19,38 @@ pub struct BadConfiguration(pub String);
 
 pub async fn start_agent(dir: &Path, integrations: Option<&Path>, serves_channels: bool) -> Result<Agent> {
     let (project, tools) = prepare(dir, integrations, serves_channels).await?;
-    let store = Store::open(&data_dir(&project)).await?;
+    let store = Store::for_project(&project).await?;
     Ok(Agent::start(project, tools, store).await?)
+}
+
+/// As `start_agent`, serving what `adjust` leaves of the project.
+pub async fn start_adjusted(
+    dir: &Path,
+    integrations: Option<&Path>,
+    adjust: impl FnOnce(&mut Project),
+) -> Result<Agent> {
+    let mut loaded = load(dir, integrations).await?;
+    adjust(&mut loaded.project);
+    let (project, tools) = prepare_loaded(loaded, true).await?;
+    let store = Store::for_project(&project).await?;
+    Ok(Agent::start(project, tools, store).await?)
+}
+
+/// Reads the project, with the variables that its vault holds. Only the project can say where that is, so it is read twice.
+pub async fn load(dir: &Path, integrations: Option<&Path>) -> Result<Loaded> {
+    let Loaded { project, diagnostics } = Project::load(dir, integrations);
+    hide_variables(&project.env);
+    // Reported with the project's other missing variables.
+    let is_placed =
+        project.integrations.store.url.as_ref().is_none_or(|url| url.resolve(&project.env).is_ok());
+    let project = Arc::new(project);
+    let secrets = if is_placed { Vault::new(&project).all().await } else { Ok(Vec::new()) };
+    match (secrets, Arc::into_inner(project)) {
+        (Ok(secrets), Some(project)) if secrets.is_empty() => Ok(Loaded { project, diagnostics }),
+        (Ok(secrets), _) => Ok(Project::load_with_vault(dir, integrations, secrets)),
+        (Err(error @ VaultError::Store(_)), _) => Err(error.into()),
+        (Err(error), _) => Err(BadConfiguration(error.to_string()).into()),
+    }
 }
 
 /// Reports the project's problems, starts its tools and fetches its models. Without `serves_channels`, their
@@ -28,7 +60,11 @@ pub async fn prepare(
     integrations: Option<&Path>,
     serves_channels: bool,
 ) -> Result<(Arc<Project>, Tools)> {
-    let Loaded { project, mut diagnostics } = Project::load(dir, integrations);
+    prepare_loaded(load(dir, integrations).await?, serves_channels).await
+}
+
+async fn prepare_loaded(loaded: Loaded, serves_channels: bool) -> Result<(Arc<Project>, Tools)> {
+    let Loaded { project, mut diagnostics } = loaded;
     let project = Arc::new(project);
     let channels = if serves_channels { &project.integrations.channels } else { &Channels::default() };
     let missing = variables::missing(&project, serves_channels);
@@ -44,17 +80,21 @@ pub async fn prepare(
         return Err(BadConfiguration("cannot start until the errors above are put right".into()).into());
     };
 
-    let mut needs = Vec::from_iter(Agent::needs_embedding_model(&project).then_some(Model::Embeddings));
-    for channel in &channels.voice {
-        needs.extend(Model::for_voice(&channel.voice, &project.env)?);
-    }
-    models::ensure(&needs, &project.env).await?;
+    models::ensure(&Model::for_project(&project, channels)?, &project.env).await?;
     Ok((project, tools))
 }
 
-pub fn data_dir(project: &Project) -> PathBuf {
-    // systemd separates several state directories with colons.
-    let of_systemd = || std::env::split_paths(&project.env.get("STATE_DIRECTORY")?).next();
-    let chosen = project.env.get("MAESTRO_DATA_DIR").map(PathBuf::from).or_else(of_systemd);
-    chosen.unwrap_or_else(|| project.root.join(".maestro"))
+pub type Opened = Result<maestro_channels::Channels, OpenError>;
+
+pub async fn open_channels(
+    agent: Agent,
+    open: impl FnOnce(Agent) -> Opened + Send + 'static,
+) -> Result<maestro_channels::Channels> {
+    tokio::task::spawn_blocking(move || open(agent)).await?.map_err(|error| match error {
+        OpenError::Listen { .. } => error.into(),
+        OpenError::Voice(maestro_voice::Error::Model { .. } | maestro_voice::Error::Engine { .. }) => {
+            error.into()
+        }
+        setting => BadConfiguration(setting.to_string()).into(),
+    })
 }

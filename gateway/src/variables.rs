@@ -1,7 +1,7 @@
 //! Finds every variable that a start needs and lacks, so that they can be named in one go.
 
 use maestro_config::{
-    Channels, Env, McpAuth, MissingVariable, ModelSettings, Project, Provider, Setting, VoiceChannel,
+    Channels, McpAuth, MissingVariable, ModelSettings, Project, Provider, Setting, VoiceChannel,
 };
 
 pub fn missing(project: &Project, serves_channels: bool) -> Vec<MissingVariable> {
@@ -16,8 +16,7 @@ pub fn missing(project: &Project, serves_channels: bool) -> Vec<MissingVariable>
     for setting in of_models(project).chain(of_mcp_servers(project)).chain(served) {
         // A setting stops at its first missing variable, so each is filled in to find the next.
         while let Err(variable) = setting.resolve(&env) {
-            let filled = env.additions().chain([(variable.name.as_str(), "unset")]);
-            env = Env::from_iter(filled.map(|(name, value)| (name.into(), value.into())));
+            env = env.with(&variable.name, "unset");
             missing.push(variable);
         }
     }

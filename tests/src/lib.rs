@@ -3,21 +3,30 @@
 //! Everything here panics where it could return an error, since its callers are tests.
 
 pub mod carriers;
+mod catalog;
 mod daemon;
+mod ledger;
 mod others;
+mod postgres;
 mod project;
 mod receiver;
+mod room;
 pub mod script;
 mod socket;
 mod speech;
+mod vendors;
 
+pub use catalog::ADMIN_TOKEN;
 pub use daemon::{Daemon, http};
 pub use maestro_stand_ins::{Answer, Deepgram, Model, PATIENCE, in_time, sentence, word};
 pub use others::{node, python};
+pub use postgres::Postgres;
 pub use project::{Output, Project, test_python};
 pub use receiver::{Post, Receiver};
+pub use room::{Room, Talk};
 pub use socket::{Socket, texts};
 pub use speech::{Voice, real_time, transcribe};
+pub use vendors::{Vendors, serve};
 
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {

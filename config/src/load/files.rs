@@ -147,7 +147,7 @@ pub(crate) fn peek(path: &Path) -> Option<String> {
     Some(clean(str::from_utf8(&read_at_most(path, MAX_FILE_MIB << 20).ok()?).ok()?))
 }
 
-fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     // Opening a pipe would wait for ever.
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));

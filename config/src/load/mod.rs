@@ -2,6 +2,8 @@
 
 mod agent;
 mod built_in;
+mod catalog;
+mod credentials;
 mod dotenv;
 mod files;
 mod integrations;
@@ -33,12 +35,18 @@ const INVALID: &str = "config.invalid_value";
 impl Project {
     /// Reads the project in `root`; `integrations` replaces its `integrations.yml`.
     pub fn load(root: &Path, integrations: Option<&Path>) -> Loaded {
+        Self::load_with_vault(root, integrations, Vec::new())
+    }
+
+    /// As `load`, where variables may also come from `vault`, a list of names and values.
+    pub fn load_with_vault(root: &Path, integrations: Option<&Path>, vault: Vec<(String, String)>) -> Loaded {
         let root = absolute(root);
         let integrations = integrations.map_or_else(|| INTEGRATIONS.into(), absolute);
         let report = Report::default();
         let project = read(
             &Files { root: &root, report: &report },
             integrations.strip_prefix(&root).unwrap_or(&integrations),
+            vault,
         );
         let mut diagnostics = report.finish();
         if ![AGENT, "agent.yaml", INTEGRATIONS].iter().any(|file| root.join(file).exists()) {
@@ -56,10 +64,12 @@ fn absolute(path: &Path) -> PathBuf {
     path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
 }
 
-fn read(files: &Files, integrations_file: &Path) -> Project {
+fn read(files: &Files, integrations_file: &Path, vault: Vec<(String, String)>) -> Project {
     let report = files.report;
     let folder_name = files.root.file_name().unwrap_or_default().to_string_lossy();
     let env = dotenv::read(files);
+    let credentials = credentials::read(&env, report);
+    let env = env.with_secrets(credentials, vault);
     let agent_file = files.yaml(Path::new(AGENT), INVALID);
     let integrations_file = files.yaml(integrations_file, INVALID).with_variables(&env);
     let endpoints_file = files.optional_yaml(Path::new("endpoints.yml"), INVALID).with_variables(&env);
@@ -115,6 +125,7 @@ fn read(files: &Files, integrations_file: &Path) -> Project {
         memory: names.memory.entries,
         responses: responses.finish(),
         skills,
+        catalog: catalog::read(files, &env),
         references: files.references(reference_folders.collect()),
         shared_tool_files: files.python_modules(Path::new("tools")),
         hooks_file: Some("hooks.py".into()).filter(|file: &PathBuf| files.has(file)),

@@ -40,7 +40,7 @@ def load(file: str) -> tuple[dict[str, Tool], Message]:
         }
         return tools, {"tools": [_describe(name, tool.function, file) for name, tool in tools.items()]}
     except BaseException as error:
-        return {}, {"tools": [], "error": _describe_error(error, file)}
+        return {}, {"tools": [], "error": describe_error(error, file)}
 
 
 def _import(file: str) -> ModuleType:
@@ -69,7 +69,7 @@ def _name(attribute: str, function: Callable[..., Any]) -> str:
 
 def _describe(name: str, function: Callable[..., Any], file: str) -> Message:
     code = getattr(inspect.unwrap(function), "__code__", None)
-    source = code and _in_project(code.co_filename)
+    source = code and in_project(code.co_filename)
     return {
         "name": name,
         "description": inspect.getattr_static(function, "_tool_description"),
@@ -100,11 +100,11 @@ def _functions(file: str) -> dict[int, ast.AST]:
     return {(node.decorator_list[0] if node.decorator_list else node).lineno: node for node in functions}
 
 
-def _describe_error(error: BaseException, file: str) -> Message:
+def describe_error(error: BaseException, file: str) -> Message:
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))
-    ours = [{"file": _in_project(path), "line": line or 1} for path, line in places if _in_project(path)]
+    ours = [{"file": in_project(path), "line": line or 1} for path, line in places if in_project(path)]
     return {
         "at": ours[-1] if ours else {"file": file, "line": 1},
         "message": summary(error),
@@ -117,6 +117,6 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")[:1000]
 
 
-def _in_project(path: str) -> str | None:
+def in_project(path: str) -> str | None:
     is_ours = Path(path).is_relative_to(ROOT) and "site-packages" not in Path(path).parts
     return os.path.relpath(path, ROOT) if is_ours else None

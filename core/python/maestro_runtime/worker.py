@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from . import api, discovery, hooks, surface
+from . import api, catalog, discovery, hooks, surface
 from .link import Link, Message, plain
 
 
@@ -32,7 +32,7 @@ class Worker:
             # While this loop was blocked, the daemon may have given the call to another worker.
             if self._link.ask(call, about="start"):
                 api.TURN.set(api.TurnContext(job["sender_id"], job["channel"]))
-                run = {"tool": self._run_tool, "modify": self._modify, "observe": self._observe}[job["kind"]]
+                run = getattr(self, f"_{job['kind']}")
                 self._link.send(op="done", call=call, ending={"returned": plain(await run(call, job))})
         except hooks.RetryModel as retry:
             self._link.send(op="done", call=call, ending={"retry": str(retry.feedback)[:10_000]})
@@ -42,7 +42,10 @@ class Worker:
         finally:
             del self._running[call]
 
-    async def _run_tool(self, call: int, job: Message) -> Any:
+    async def _operation(self, call: int, job: Message) -> Message:
+        return await catalog.run(self._link, call, job)
+
+    async def _tool(self, call: int, job: Message) -> Any:
         tool = self._tools[job["file"]][job["name"]]
         context = {"context": api.ToolContext(self._link, call)} if tool.takes_context else {}
         result = await _invoke(tool.function, **{**job["arguments"], **context})
@@ -84,9 +87,13 @@ def main() -> None:
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     tools, files = {}, {}
-    for file in link.receive()["files"]:
+    hello = link.receive()
+    for file in hello["files"]:
         link.send(op="importing", file=file)
-        tools[file], files[file] = discovery.load(file)
+        if file in hello["catalog"]:
+            files[file] = catalog.load(file, hello["catalog"][file])
+        else:
+            tools[file], files[file] = discovery.load(file)
     link.send(op="ready", files=files, modifiers=list(hooks.MODIFIERS), observers=list(hooks.OBSERVERS))
     # An import that used asyncio.run has unset it.
     asyncio.set_event_loop(loop)

@@ -7,12 +7,12 @@ use crate::Medium;
 use crate::event::{Event, Origin, Purpose, ToolOutcome};
 use crate::model::ToolCall;
 use crate::state::Running;
-use crate::tools::{HookError, HookPayload, HookPoint, Invocation, POST_WRITE_PREFIX, Tool};
+use crate::tools::{HookError, HookPayload, HookPoint, Invocation, POST_WRITE_PREFIX, Tool, name_for_model};
 use maestro_config::{Skill, ToolConstraint, framework};
 use serde_json::{Map, Value, json};
 
 /// On a call, a tool that takes longer than this gets a holding line.
-const HOLDING_LINE_AFTER: Time = 1200;
+pub(super) const HOLDING_LINE_AFTER: Time = 1200;
 
 impl Orchestrator {
     /// A call that the engine makes itself.
@@ -25,10 +25,14 @@ impl Orchestrator {
         if call.id.is_empty() || self.state.history.has_call(&call.id) {
             call.id = self.new_call("", Value::Null).id;
         }
+        if let Some(tool) = self.offered_tools().find(|tool| name_for_model(&tool.spec.name) == call.name) {
+            call.name.clone_from(&tool.spec.name);
+        }
         if !call.arguments.is_object() {
             call.arguments = json!({});
             return self.refuse(call, "The arguments were not a JSON object.");
         }
+        let Some(call) = self.grounded(call) else { return };
         match framework::canonical(&call.name) {
             Some(tool) => self.call_framework(tool, call),
             None if self.offered_tools().any(|tool| tool.spec.name == call.name) => {

@@ -12,7 +12,7 @@ impl Orchestrator {
     pub(super) fn tool_specs(&self) -> Vec<Arc<ToolSpec>> {
         let own = ALL.into_iter().filter(|tool| self.framework_gate(tool).is_ok());
         let own = own.filter_map(|tool| self.framework_spec(tool)).map(Arc::new);
-        own.chain(self.offered_tools().map(|tool| self.without_bound_arguments(tool))).collect()
+        own.chain(self.offered_tools().map(|tool| self.as_offered(tool))).collect()
     }
 
     /// `None` if the tool would have nothing to act on.
@@ -79,19 +79,20 @@ impl Orchestrator {
         Some(ToolSpec { name: tool.into(), description: description.into(), parameters })
     }
 
-    fn without_bound_arguments(&self, tool: &Tool) -> Arc<ToolSpec> {
+    fn as_offered(&self, tool: &Tool) -> Arc<ToolSpec> {
         let constraint =
             self.active_skill(&self.project).and_then(|skill| skill.constraints.get(&tool.spec.name));
-        let Some(bound) = constraint.map(|constraint| &constraint.bind).filter(|bound| !bound.is_empty())
-        else {
+        let is_bound = |name: &str| constraint.is_some_and(|constraint| constraint.bind.contains_key(name));
+        let name = crate::tools::name_for_model(&tool.spec.name);
+        if name == tool.spec.name && constraint.is_none_or(|constraint| constraint.bind.is_empty()) {
             return tool.spec.clone();
-        };
-        let mut spec = ToolSpec::clone(&tool.spec);
+        }
+        let mut spec = ToolSpec { name: name.into(), ..ToolSpec::clone(&tool.spec) };
         if let Some(Value::Object(properties)) = spec.parameters.get_mut("properties") {
-            properties.retain(|name, _| !bound.contains_key(name));
+            properties.retain(|name, _| !is_bound(name));
         }
         if let Some(Value::Array(required)) = spec.parameters.get_mut("required") {
-            required.retain(|name| name.as_str().is_none_or(|name| !bound.contains_key(name)));
+            required.retain(|name| name.as_str().is_none_or(|name| !is_bound(name)));
         }
         Arc::new(spec)
     }

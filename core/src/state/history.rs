@@ -86,7 +86,8 @@ impl History {
     }
 
     /// A call enters together with its result, so that neither is ever shown alone.
-    pub(super) fn push_exchange(&mut self, call: ToolCall, result: &Value) {
+    pub(super) fn push_exchange(&mut self, mut call: ToolCall, result: &Value) {
+        call.name = crate::tools::name_for_model(&call.name).into();
         let mut content = result.as_str().map_or_else(|| result.to_string(), str::to_owned);
         if content.len() > MAX_RESULT_BYTES {
             let whole = content.len();

@@ -1,8 +1,8 @@
 //! Checks skills against the tools that they turned out to have.
 
-use super::POST_WRITE_PREFIX;
 use super::python::FoundTool;
 use super::resolve::{Resolved, SkillTools, Source, suggest};
+use super::{POST_WRITE_PREFIX, name_for_model};
 use indexmap::IndexMap;
 use maestro_config::{
     ButtonSpec, Diagnostics, Location, MemoryKey, Project, Skill, StepKind, TemplatePart, ToolConstraint,
@@ -64,7 +64,9 @@ impl Checker<'_> {
         if reported || framework::canonical(name).is_some() {
             return None;
         }
-        let fix = if self.resolved.shared.contains_key(name) {
+        let fix = if name.contains('.') {
+            format!("To use a catalog skill's operation, add `{name}` to the skill's `import_tools`.")
+        } else if self.resolved.shared.contains_key(name) {
             format!("It is a shared tool: add `{name}` to the skill's `import_tools`.")
         } else if let Some(other) = self.resolved.skills.iter().find(|other| other.tools.contains_key(name)) {
             format!(
@@ -174,20 +176,32 @@ impl Checker<'_> {
                         skills.push(owner.skill);
                         (skills.len() == 1).then(|| tool.at.location())
                     }
-                    Source::Mcp { .. } => owner
+                    Source::Mcp { .. } | Source::Operation { .. } => owner
                         .skill
                         .imports
                         .iter()
                         .find(|import| import.name == *name)
                         .map(|import| import.at.clone()),
                 };
-                if let Some(at) = at {
-                    self.name(name, &at);
+                match (at, source) {
+                    (Some(at), Source::Operation { .. }) => self.operation_name(owner, name, &at),
+                    (Some(at), _) => self.name(name, &at),
+                    (None, _) => {}
                 }
             }
         }
         for (tool, skills) in users.values() {
             self.writes(tool, skills);
+        }
+    }
+
+    fn operation_name(&mut self, owner: &SkillTools, name: &str, at: &Location) {
+        let shown = name_for_model(name);
+        self.name(&shown, at);
+        if let Some(twin) = owner.tools.keys().find(|other| **other != name && name_for_model(other) == shown)
+        {
+            let message = format!("a model would know both `{name}` and `{twin}` as `{shown}`");
+            self.diagnostics.error("tools.duplicate_tool", at, message, "Rename one of them.");
         }
     }
 

@@ -4,23 +4,24 @@ mod checks;
 mod events;
 mod hooks;
 mod mcp;
+mod operations;
 mod outcome;
 mod python;
 mod resolve;
 mod runner;
-mod secrets;
 #[cfg(test)]
 mod tests;
 
 pub use python::python_command;
 pub use runner::Tools;
 
+use crate::catalog::Operation;
 use crate::event::Record;
 use crate::model::{ModelRequest, ToolSpec};
 use indexmap::IndexMap;
-use secrets::Secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +37,13 @@ pub struct Catalog {
     pub skills: HashMap<String, IndexMap<String, Tool>>,
     /// The points that have a `modify_*` hook.
     pub modifying_hooks: Vec<HookPoint>,
+    /// Those of the catalog skills, by `<skill>.<id>`. A call in the event log is a `skill_op` if its name is here.
+    pub operations: HashMap<String, Arc<Operation>>,
+}
+
+/// Models refuse a dot in a tool's name, so they alone know `tides.forecast` as `tides__forecast`.
+pub fn name_for_model(tool: &str) -> Cow<'_, str> {
+    if tool.contains('.') { tool.replace('.', "__").into() } else { tool.into() }
 }
 
 #[derive(Debug, Clone)]

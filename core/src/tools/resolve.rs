@@ -2,9 +2,13 @@
 
 use super::mcp::Listing;
 use super::python::{FoundTool, ImportError, Inventory, Launcher, StartFailure};
+use crate::catalog::Operation;
 use crate::model::ToolSpec;
+use crate::vault::redact;
 use indexmap::IndexMap;
-use maestro_config::{Diagnostics, Location, Project, Skill, ToolImport, did_you_mean};
+use maestro_config::{
+    CATALOG_FOLDER, Diagnostics, Location, Manifest, Project, Skill, ToolImport, did_you_mean,
+};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +17,10 @@ pub enum Source<'a> {
     Python {
         file: &'a Path,
         tool: &'a FoundTool,
+    },
+    Operation {
+        manifest: &'a Manifest,
+        operation: &'a Operation,
     },
     /// Without a `spec` where the server has not been asked.
     Mcp {
@@ -37,6 +45,7 @@ impl Source<'_> {
     pub fn parameters(&self) -> Option<&serde_json::Value> {
         match self {
             Self::Python { tool, .. } => Some(&tool.parameters),
+            Self::Operation { operation, .. } => Some(&operation.input_schema),
             Self::Mcp { spec, .. } => spec.map(|spec| &spec.parameters),
         }
     }
@@ -56,6 +65,12 @@ pub fn resolve<'a>(
             let name = import.name.as_str();
             let source = match &import.mcp_server {
                 Some(server) => Some(from_server(import, server, listings.get(server), diagnostics)),
+                None if name.contains('.') => {
+                    tools.extend(
+                        from_catalog(import, project, inventory, diagnostics).map(|source| (name, source)),
+                    );
+                    continue;
+                }
                 None => tools.get(name).or(shared.get(name)).copied(),
             };
             match source {
@@ -102,6 +117,42 @@ fn gather<'a>(files: &'a [PathBuf], inventory: &'a Inventory) -> (IndexMap<&'a s
     (tools, complete)
 }
 
+fn from_catalog<'a>(
+    import: &ToolImport,
+    project: &'a Project,
+    inventory: &'a Inventory,
+    diagnostics: &mut Diagnostics,
+) -> Option<Source<'a>> {
+    let (skill, id) = import.name.split_once('.')?;
+    let (message, fix) = match project.catalog.get(skill) {
+        Some(manifest) => {
+            // Without any, its class is broken, which has been reported.
+            let operations = Some(inventory.operations(&manifest.file)).filter(|found| !found.is_empty())?;
+            if let Some(operation) = operations.iter().find(|operation| operation.id == id) {
+                return Some(Source::Operation { manifest, operation });
+            }
+            let ids = Vec::from_iter(operations.iter().map(|operation| operation.id.as_str()));
+            let fix = suggest(id, ids.clone()).unwrap_or_else(|| format!("It has: {}.", ids.join(", ")));
+            (format!("the catalog skill `{skill}` has no operation `{id}`"), fix)
+        }
+        None if diagnostics
+            .iter()
+            .any(|found| found.at.file.starts_with(Path::new(CATALOG_FOLDER).join(skill)))
+            && diagnostics.has_errors() =>
+        {
+            return None;
+        }
+        None => {
+            let fix = suggest(skill, project.catalog.keys().map(String::as_str)).unwrap_or_else(|| {
+                format!("Add a shipped one with `maestro skills add {skill}`, or start one with `maestro skills new {skill}`.")
+            });
+            (format!("no catalog skill is named `{skill}`"), fix)
+        }
+    };
+    diagnostics.error("tools.unresolved_tool", &import.at, message, fix);
+    None
+}
+
 fn from_server<'a>(
     import: &ToolImport,
     server: &'a str,
@@ -139,15 +190,34 @@ pub fn report_start_failure(launcher: &Launcher, failure: StartFailure, diagnost
 
 pub fn report_import_errors(launcher: &Launcher, inventory: &Inventory, diagnostics: &mut Diagnostics) {
     let mut reported: Vec<&ImportError> = Vec::new();
-    for error in launcher.files.iter().filter_map(|file| inventory.files.get(file)?.error.as_ref()) {
+    for file in &launcher.files {
+        let Some(error) = inventory.files.get(file).and_then(|imported| imported.error.as_ref()) else {
+            continue;
+        };
         // A broken library fails every file that imports it in the same way.
         if reported.contains(&error) {
             continue;
         }
         reported.push(error);
+        if let Some(fix) = &error.fix {
+            diagnostics.error("catalog.invalid_class", &error.at.location(), redact(&error.message), fix);
+            continue;
+        }
+        let manifest = launcher.project.catalog.values().find(|manifest| manifest.file == *file);
         let fix = match error.module.as_deref().and_then(|module| module.split('.').next()) {
             Some("rasa") => {
                 "Maestro provides only the part of `rasa` that is listed in docs/tools.md.".to_owned()
+            }
+            Some(package)
+                if error.module_is_missing
+                    && let Some(manifest) = manifest
+                    && !package.starts_with('_') =>
+            {
+                format!(
+                    "`{}` needs it. In the project's folder, run: {}",
+                    manifest.name,
+                    install_command(launcher, manifest, package)
+                )
             }
             Some(package) if error.module_is_missing => format!(
                 "Install the package that provides `{package}` for `{}`, or into a .venv in the project.",
@@ -155,11 +225,27 @@ pub fn report_import_errors(launcher: &Launcher, inventory: &Inventory, diagnost
             ),
             _ => "Correct the Python at this line.".to_owned(),
         };
-        diagnostics.error(
-            "tools.import_failed",
-            &error.at.location(),
-            launcher.secrets.hide(&error.message),
-            fix,
-        );
+        diagnostics.error("tools.import_failed", &error.at.location(), redact(&error.message), fix);
+    }
+}
+
+/// A module's name is only a guess at its package's, so the manifest's list is preferred.
+fn install_command(launcher: &Launcher, manifest: &Manifest, module: &str) -> String {
+    let mut packages = Vec::from_iter(manifest.requires.iter().map(String::as_str));
+    if packages.is_empty() && module != "pydantic" {
+        packages.push(module);
+    }
+    let quoted = |word: &str| match word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    };
+    let install = format!(
+        "-m pip install {}",
+        Vec::from_iter(packages.into_iter().chain(["pydantic>=2"]).map(quoted)).join(" ")
+    );
+    match &*launcher.interpreter().to_string_lossy() {
+        // Distributions forbid pip to change the system's Python.
+        "python3" => format!("python3 -m venv --system-site-packages .venv && .venv/bin/python {install}"),
+        interpreter => format!("{} {install}", quoted(interpreter)),
     }
 }

@@ -2,15 +2,19 @@
 
 use super::python::{Ending, Inventory, Job, Launcher, Pool, Process};
 use super::resolve::{self, Resolved, Source};
-use super::{Catalog, ContextRequest, HookError, HookPayload, HookPoint, Invocation, Secrets, Tool};
-use super::{checks, mcp, outcome};
+use super::{Catalog, ContextRequest, HookError, HookPayload, HookPoint, Invocation, Tool};
+use super::{checks, mcp, operations, outcome};
 use crate::ConversationId;
+use crate::catalog::{Operation, OperationError, Registry};
 use crate::event::ToolOutcome;
 use crate::model::ToolSpec;
+use crate::vault::redact;
 use maestro_config::{Diagnostics, Project};
+use serde_json::{Map, Value};
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
@@ -20,7 +24,9 @@ const HOOK_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PENDING_OBSERVATIONS: u32 = 2048;
 /// How long a shutdown waits for `on_*` hooks that are under way.
 const OBSERVER_DRAIN: Duration = Duration::from_secs(2);
-const WORKER_LOST: &str = "its Python worker died";
+/// An operation keeps its own deadline, and gives a better reason than its conversation could.
+const OPERATION_GRACE: Duration = Duration::from_secs(1);
+pub const WORKER_LOST: &str = "its Python worker died";
 
 /// Python workers and MCP clients.
 #[derive(Clone)]
@@ -34,18 +40,35 @@ struct Inner {
     pool: Option<Pool>,
     observed: Vec<HookPoint>,
     observations: Arc<Semaphore>,
-    secrets: Secrets,
+    registry: Registry,
+    /// How many operations have been called outside any conversation.
+    direct_calls: AtomicU64,
 }
 
 enum Route {
     Python(PathBuf),
     Mcp(Arc<mcp::Server>),
+    Operation(Arc<Operation>),
+}
+
+impl Inner {
+    fn new(registry: Registry, pool: Option<Pool>) -> Self {
+        Self {
+            catalog: Arc::default(),
+            routes: HashMap::new(),
+            pool,
+            observed: Vec::new(),
+            observations: Arc::new(Semaphore::new(MAX_PENDING_OBSERVATIONS as usize)),
+            registry,
+            direct_calls: AtomicU64::new(0),
+        }
+    }
 }
 
 impl Tools {
     /// Imports the project's Python and reports what is wrong with its tools. Needs no network or key.
     pub async fn check(project: &Arc<Project>, diagnostics: &mut Diagnostics) {
-        let (_, inventory) = import(&Launcher::new(project, Secrets::of(&project.env)), diagnostics).await;
+        let (_, inventory) = import(&Launcher::new(project), diagnostics).await;
         let listings = HashMap::new();
         let resolved = resolve::resolve(project, &inventory, &listings, diagnostics);
         checks::check(project, &resolved, diagnostics);
@@ -54,21 +77,53 @@ impl Tools {
     /// As `check`, but also lists the MCP servers' tools, and keeps the workers running. Use the result only
     /// if `diagnostics` then holds no error.
     pub async fn start(project: &Arc<Project>, diagnostics: &mut Diagnostics) -> Self {
-        let secrets = Secrets::of(&project.env);
-        let launcher = Launcher::new(project, secrets.clone());
+        let launcher = Launcher::new(project);
         let (first, inventory) = import(&launcher, diagnostics).await;
         let (servers, listings) = mcp::connect_all(project, diagnostics).await;
         let resolved = resolve::resolve(project, &inventory, &listings, diagnostics);
         checks::check(project, &resolved, diagnostics);
-        let (mut catalog, routes) = index(project, &resolved, &servers);
+        let registry = Registry::new(project, |file| inventory.operations(file));
+        let (mut catalog, routes) = index(project, &resolved, &servers, &registry);
         catalog.modifying_hooks = inventory.modifiers;
         let pool = match first.filter(|_| !diagnostics.has_errors()) {
             Some(first) => Some(Pool::start(launcher, first, project.integrations.python_workers).await),
             None => None,
         };
-        let observations = Arc::new(Semaphore::new(MAX_PENDING_OBSERVATIONS as usize));
         let (catalog, observed) = (Arc::new(catalog), inventory.observers);
-        Self(Arc::new(Inner { catalog, routes, pool, observed, observations, secrets }))
+        Self(Arc::new(Inner { catalog, routes, observed, ..Inner::new(registry, pool) }))
+    }
+
+    /// As `start`, but for [`Self::call_operation`] and [`Self::registry`] alone: one worker, and no MCP server.
+    pub async fn start_catalog(project: &Arc<Project>, diagnostics: &mut Diagnostics) -> Self {
+        let launcher = Launcher::for_catalog(project);
+        let (first, inventory) = import(&launcher, diagnostics).await;
+        let pool = match first.filter(|_| !diagnostics.has_errors()) {
+            Some(first) => Some(Pool::start(launcher, first, 1).await),
+            None => None,
+        };
+        Self(Arc::new(Inner::new(Registry::new(project, |file| inventory.operations(file)), pool)))
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.0.registry
+    }
+
+    /// Runs a catalog skill's operation outside any conversation, within the skill's limits and deadline.
+    pub async fn call_operation(
+        &self,
+        skill: &str,
+        id: &str,
+        input: &Map<String, Value>,
+    ) -> Result<Value, OperationError> {
+        // A sender of its own lets each call go to the worker with the least to do.
+        let caller = ConversationId {
+            channel: "api".into(),
+            sender: self.0.direct_calls.fetch_add(1, Relaxed).to_string(),
+        };
+        let result =
+            operations::run(&self.0.registry, self.0.pool.as_ref(), &caller, (skill, id), input).await;
+        self.release(&caller);
+        result
     }
 
     pub fn catalog(&self) -> &Arc<Catalog> {
@@ -89,12 +144,18 @@ impl Tools {
         }
         match (self.0.routes.get(&(skill, name.clone())), &self.0.pool) {
             (Some(Route::Mcp(server)), _) => server.call(&name, arguments).await,
+            (Some(Route::Operation(operation)), pool) => {
+                let name = (&*operation.skill, &*operation.id);
+                operations::as_outcome(
+                    operations::run(&self.0.registry, pool.as_ref(), conversation, name, &arguments).await,
+                )
+            }
             (Some(Route::Python(file)), Some(pool)) => {
                 let call = pool.submit(conversation, Job::Tool { file, name: &name, arguments: &arguments });
                 match call.finish(Some(&context)).await {
                     Ending::Returned(value) => outcome::judge(value),
                     Ending::Raised(reason) | Ending::Retry(reason) | Ending::NotStarted(reason) => {
-                        ToolOutcome::Crashed(self.0.secrets.hide(&reason))
+                        ToolOutcome::Crashed(redact(&reason).into())
                     }
                     Ending::Lost => ToolOutcome::Unknown(WORKER_LOST.into()),
                 }
@@ -120,7 +181,7 @@ impl Tools {
             Ok(Ending::Returned(fields)) => payload.updated(fields).map_err(HookError::Failed),
             Ok(Ending::Retry(feedback)) => Err(HookError::Retry(feedback)),
             Ok(Ending::Raised(reason) | Ending::NotStarted(reason)) => {
-                Err(HookError::Failed(self.0.secrets.hide(&reason)))
+                Err(HookError::Failed(redact(&reason).into()))
             }
             Ok(Ending::Lost) => Err(HookError::Failed(WORKER_LOST.into())),
             Err(_) => Err(HookError::Failed(format!("it did not finish within {HOOK_TIMEOUT:?}"))),
@@ -183,8 +244,11 @@ fn index(
     project: &Project,
     resolved: &Resolved,
     servers: &HashMap<String, Arc<mcp::Server>>,
+    registry: &Registry,
 ) -> (Catalog, HashMap<(String, String), Route>) {
     let (mut catalog, mut routes) = (Catalog::default(), HashMap::new());
+    let operations = registry.skills.values().flat_map(|skill| skill.operations.values());
+    catalog.operations = operations.map(|operation| (operation.name(), operation.clone())).collect();
     for owner in &resolved.skills {
         let tools = catalog.skills.entry(owner.skill.id.clone()).or_default();
         for (&name, source) in &owner.tools {
@@ -199,6 +263,17 @@ fn index(
                 }
                 Source::Mcp { server, spec: Some(spec) } => {
                     (spec.clone(), servers[server].tool_timeout, Route::Mcp(servers[server].clone()))
+                }
+                Source::Operation { manifest, operation } => {
+                    let description =
+                        format!("{} {}", manifest.description, operation.description).trim().into();
+                    let spec = ToolSpec {
+                        name: name.into(),
+                        description,
+                        parameters: operation.input_schema.clone(),
+                    };
+                    let timeout = registry.skills[&manifest.name].timeout + OPERATION_GRACE;
+                    (spec, Some(timeout), Route::Operation(catalog.operations[name].clone()))
                 }
                 Source::Mcp { spec: None, .. } => continue,
             };

@@ -1,7 +1,7 @@
 //! `maestro check`
 
 use anyhow::Result;
-use maestro_config::{Loaded, Project, Severity};
+use maestro_config::{Loaded, MISSING_VARIABLE, Project, Severity};
 use maestro_core::tools::Tools;
 use serde_json::json;
 use std::io::Write;
@@ -22,13 +22,21 @@ pub struct Arguments {
 }
 
 #[derive(Clone, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Text,
     Json,
 }
 
 pub async fn run(Arguments { dir, format, integrations }: Arguments) -> Result<ExitCode> {
-    let Loaded { project, mut diagnostics } = Project::load(&dir, integrations.as_deref());
+    let mut loaded = Project::load(&dir, integrations.as_deref());
+    // Keys are not needed for a check, so the vault is opened only for a variable that is.
+    if loaded.diagnostics.iter().any(|finding| finding.code == MISSING_VARIABLE) {
+        match crate::startup::load(&dir, integrations.as_deref()).await {
+            Ok(with_vault) => loaded = with_vault,
+            Err(error) => tracing::warn!("the vault was not read: {error:#}"),
+        }
+    }
+    let Loaded { project, mut diagnostics } = loaded;
     let project = Arc::new(project);
     Tools::check(&project, &mut diagnostics).await;
     let count = |severity| diagnostics.iter().filter(|finding| finding.severity == severity).count();

@@ -34,7 +34,7 @@ pub fn run(Arguments { dir }: Arguments) -> Result<()> {
     Ok(())
 }
 
-fn files<'a>(folder: &'a Dir<'a>) -> Vec<&'a File<'a>> {
+pub fn files<'a>(folder: &'a Dir<'a>) -> Vec<&'a File<'a>> {
     let folders = folder.dirs().filter(|folder| !is_left_by_a_run(folder.path()));
     folder.files().chain(folders.flat_map(files)).collect()
 }

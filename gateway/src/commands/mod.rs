@@ -4,14 +4,20 @@ mod bench;
 mod call;
 mod chat;
 mod check;
+mod doctor;
 mod init;
+mod manual;
 mod python;
 mod run;
+mod secrets;
+mod skills;
+mod store;
+mod talk;
 mod test;
 
 pub use run::READY;
 
-use maestro_config::Env;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use tracing::level_filters::LevelFilter;
 
@@ -21,10 +27,14 @@ pub enum Command {
     Init(init::Arguments),
     /// Report every problem in a project
     Check(check::Arguments),
+    /// Try a project's keys, models, devices, Python and providers on this machine
+    Doctor(doctor::Arguments),
     /// Serve a project's channels
     Run(run::Arguments),
     /// Chat with a project in the terminal
     Chat(chat::Arguments),
+    /// Talk to a project through the microphone and speaker
+    Talk(talk::Arguments),
     /// Run a project's scripted tests and scenarios
     Test(test::Arguments),
     /// Phone a running daemon, as Twilio would
@@ -33,15 +43,39 @@ pub enum Command {
     Bench(bench::Arguments),
     /// Run Python for the project in this folder, with the modules that its tools import
     Python(python::Arguments),
+    /// List, add, create and call catalog skills
+    Skills(skills::Arguments),
+    /// Manage a project's vault
+    Secrets(secrets::Arguments),
+    /// Back up, restore or move the stored conversations
+    Store(store::Arguments),
     /// Manage the models that run on this machine
     #[command(subcommand)]
     Models(Models),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: PathBuf },
 }
 
 #[derive(clap::Subcommand)]
 pub enum Models {
-    /// Fetch the default models ahead of time
-    Pull,
+    /// Fetch models ahead of time
+    Pull {
+        /// A project whose models to fetch, in place of the default ones
+        dir: Option<PathBuf>,
+    },
+}
+
+/// For commands whose own arguments leave no place for the project's folder.
+#[derive(clap::Args)]
+struct ProjectArguments {
+    /// The project's folder
+    #[arg(long, global = true, default_value = ".")]
+    dir: PathBuf,
+    /// A file to use in place of integrations.yml
+    #[arg(long, global = true, value_name = "FILE")]
+    integrations: Option<PathBuf>,
 }
 
 impl Command {
@@ -53,17 +87,22 @@ impl Command {
         match self {
             Self::Init(arguments) => init::run(arguments)?,
             Self::Check(arguments) => return check::run(arguments).await,
+            Self::Doctor(arguments) => return doctor::run(arguments).await,
             Self::Run(arguments) => run::run(arguments).await?,
             Self::Chat(arguments) => chat::run(arguments).await?,
+            Self::Talk(arguments) => talk::run(arguments).await?,
             Self::Test(arguments) => return test::run(arguments).await,
             Self::Call(arguments) => call::run(arguments).await?,
             Self::Bench(arguments) => bench::run(arguments).await?,
+            Self::Skills(arguments) => skills::run(arguments).await?,
+            Self::Secrets(arguments) => secrets::run(arguments).await?,
             Self::Python(arguments) => python::run(arguments)?,
-            Self::Models(Models::Pull) => {
-                let env = Env::default();
-                crate::models::pull(&env).await?;
-                println!("The models are in {}", env.models_dir().display());
+            Self::Store(arguments) => store::run(arguments).await?,
+            Self::Models(Models::Pull { dir }) => {
+                println!("The models are in {}", crate::models::pull(dir.as_deref()).await?.display());
             }
+            Self::Completions { shell } => manual::completions(shell)?,
+            Self::Man { folder } => manual::man(&folder)?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -5,7 +5,7 @@ pub mod report;
 mod roles;
 
 use anyhow::{Context, Result, ensure};
-use maestro_config::{Case, Exchange, Expectation, Loaded, Project, Suite, UserPart};
+use maestro_config::{Case, Exchange, Expectation, Loaded, Suite, UserPart};
 use maestro_core::event::{Event, Record};
 use maestro_core::store::Store;
 use maestro_core::tools::Tools;
@@ -38,7 +38,7 @@ pub async fn run(dir: &Path, integrations: Option<&Path>, suite: &Suite, case: &
 }
 
 async fn start(dir: &Path, integrations: Option<&Path>, case: &Case) -> Result<Agent> {
-    let Loaded { mut project, mut diagnostics } = Project::load(dir, integrations);
+    let Loaded { mut project, mut diagnostics } = crate::startup::load(dir, integrations).await?;
     ensure!(!diagnostics.has_errors(), "the project changed while its tests ran");
     for (key, value) in &case.initial_values {
         project.memory.entry(key.clone()).and_modify(|entry| entry.initial_value = Some(value.clone()));

@@ -6,7 +6,7 @@ use crate::load::files::{Files, has_extension};
 use crate::load::report::Report;
 use crate::load::yaml::Document;
 use crate::memory::is_name;
-use crate::{Location, PROJECT_NAMESPACE, SYSTEM_NAMESPACE, built_in};
+use crate::{CATALOG_FOLDER, Location, PROJECT_NAMESPACE, SYSTEM_NAMESPACE, built_in};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -24,7 +24,8 @@ pub struct SkillFolder<'a> {
 /// The project's skills and the built-in ones that it does not replace, sorted by id.
 pub fn discover<'a>(files: &Files<'a>) -> Vec<SkillFolder<'a>> {
     let mut skills = BTreeMap::<String, SkillFolder>::new();
-    for skill in files.list(Path::new("skills")).into_iter().filter_map(|path| read(files, path)) {
+    let paths = files.list(Path::new("skills")).into_iter().filter(|path| path != Path::new(CATALOG_FOLDER));
+    for skill in paths.filter_map(|path| read(files, path)) {
         if let Some(twin) = skills.get(&skill.id) {
             let message = format!("this skill and {} replace the same built-in skill", twin.path.display());
             let at = Location::start_of(skill.path.join("skill.md"));
@@ -77,6 +78,14 @@ fn read<'a>(files: &Files<'a>, path: PathBuf) -> Option<SkillFolder<'a>> {
     } else {
         let contents = files.list(&path);
         let at = Location::start_of(&file);
+        if files.has(path.join("skill.toml")) {
+            let (at, fix) = (
+                Location::start_of(path.join("skill.toml")),
+                format!("move its folder into {CATALOG_FOLDER}/"),
+            );
+            report.warning("file.not_read", &at, "a catalog skill is not read here", fix);
+            return None;
+        }
         if !contents.iter().any(|item| has_extension(item, "md") || has_extension(item, "yml")) {
             // Python leaves caches behind, and packages of shared code.
             if !name.starts_with('_') && contents.iter().any(|item| !item.ends_with("__pycache__")) {

@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// Far beyond any use, and far short of overflowing a deadline.
-const MAX_SECONDS: f64 = 365.0 * 86_400.0;
+const MAX_SECONDS: f64 = 3650.0 * 86_400.0;
 
 /// Each getter gives `None` for an absent or null value, and also, with a report, for one of the wrong type.
 /// Reports quote no value, since some are secrets.
@@ -306,7 +306,7 @@ impl<'a> Field<'a> {
         let Some(env) = self.document.env else { return Some(text.into()) };
         let report = |missing: crate::MissingVariable| {
             let message = format!("{} needs {}, which is not set", self.label(), missing.name);
-            self.coded("env.missing_variable").error(message, "export it or add it to the project's .env");
+            self.coded(crate::MISSING_VARIABLE).error(message, missing.fix());
         };
         Setting::new(text, self.at()).resolve(env).map_err(report).ok()
     }

@@ -2,7 +2,7 @@
 
 mod auth;
 
-use super::{Secrets, outcome};
+use super::outcome;
 use crate::event::ToolOutcome;
 use crate::model::{ToolSpec, http};
 use auth::Auth;
@@ -34,7 +34,6 @@ pub struct Server {
     url: Url,
     client: Client,
     auth: Auth,
-    secrets: Secrets,
     pub tool_timeout: Option<Duration>,
     session: Mutex<Option<Arc<Session>>>,
 }
@@ -87,7 +86,6 @@ impl Server {
             client: http::client(&url)?,
             url,
             auth: Auth::new(&settings.auth, env)?,
-            secrets: Secrets::of(env),
             tool_timeout: settings.tool_timeout,
             session: Mutex::default(),
         })
@@ -182,7 +180,7 @@ impl Server {
     /// Some servers take their key in the URL.
     fn safe_to_log(&self, error: &dyn std::error::Error) -> String {
         let text = http::causes(error).replace(self.url.as_str(), &self.url.origin().ascii_serialization());
-        self.secrets.hide(&text).chars().take(500).collect()
+        crate::vault::redact(&text).chars().take(500).collect()
     }
 }
 

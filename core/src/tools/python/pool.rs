@@ -4,13 +4,17 @@ use super::process::{Launcher, Process};
 use super::protocol::{Ending, Job, Question};
 use super::worker::{Offer, Progress, Worker};
 use crate::ConversationId;
+use crate::catalog::Need;
 use crate::tools::{ContextRequest, events};
+use crate::vault::redact;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -24,6 +28,8 @@ const MIN_LIFE: Duration = Duration::from_millis(500);
 const RESTART_PAUSE: Duration = Duration::from_secs(2);
 /// Conversations remembered in each of two generations.
 const HOMES: usize = 50_000;
+/// Requests of one operation that are served at once.
+const NEEDS_AT_ONCE: usize = 64;
 
 pub struct Pool {
     shared: Arc<Mutex<State>>,
@@ -171,6 +177,34 @@ impl Call {
         Ending::Lost
     }
 
+    /// As `finish`, for a catalog skill's operation, which may make several requests at once.
+    pub async fn finish_operation<F: Future<Output = Result<Value, String>>>(
+        mut self,
+        place: OwnedSemaphorePermit,
+        provide: impl Fn(Need) -> F,
+    ) -> Ending {
+        let mut offer = match self.start().await {
+            Ok(offer) => offer,
+            Err(reason) => return Ending::NotStarted(reason),
+        };
+        offer.place = Some(place);
+        let mut providing = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                Some(()) = providing.next() => {}
+                progress = offer.progress.recv(), if providing.len() < NEEDS_AT_ONCE => match progress {
+                    Some(Progress::Asked(Question::Catalog(need), answer)) => {
+                        let provided = provide(need);
+                        providing.push(async move { answer.give(provided.await) });
+                    }
+                    Some(Progress::Ended(ending)) => return ending,
+                    Some(_) => {}
+                    None => return Ending::Lost,
+                },
+            }
+        }
+    }
+
     /// A conversation has a home from its first offer on, so that jobs sent together stay together.
     fn offer_to_best(&self) -> Option<Offer> {
         let mut pool = lock(&self.pool);
@@ -258,7 +292,7 @@ async fn relay(question: Question, context: &mpsc::Sender<ContextRequest>) -> Op
         Question::Events => {
             events::for_python(&ask(context, |answer| ContextRequest::Events { answer }).await?)
         }
-        Question::Start => return None,
+        Question::Start | Question::Catalog(_) => return None,
     }))
 }
 
@@ -303,8 +337,7 @@ impl Supervisor {
         if let Some(process) = ready {
             return Ok(process);
         }
-        let failed =
-            |reason: &str| format!("a Python worker could not start: {}", self.launcher.secrets.hide(reason));
+        let failed = |reason: &str| format!("a Python worker could not start: {}", redact(reason));
         let (process, inventory) = self.launcher.launch().await.map_err(|failure| failed(&failure.reason))?;
         match inventory.files.values().find_map(|file| file.error.as_ref()) {
             Some(error) => {

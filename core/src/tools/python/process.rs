@@ -1,7 +1,8 @@
 //! Starting a Python process, and making sure that it ends.
 
 use super::protocol::{FromWorker, Inventory, MAX_MESSAGE_BYTES};
-use crate::tools::Secrets;
+use crate::catalog::SkillSecrets;
+use crate::vault::{KEY_VARIABLE, hide_variables, redact};
 use futures_util::StreamExt;
 use maestro_config::Project;
 use serde_json::{Map, Value, json};
@@ -20,28 +21,24 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 /// For each file. Some load a machine-learning model.
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(120);
-const MAX_LOG_LINE_BYTES: u64 = 8 << 10;
+const MAX_LOG_LINE_BYTES: usize = 8 << 10;
+/// A line is redacted whole before it is split for the log, or a split could hide a secret from the search.
+const MAX_PRINTED_LINE_BYTES: u64 = 8 << 20;
 
 macro_rules! sources {
-    ($($module:literal),*) => {
-        [$((
-            concat!("maestro_runtime.", $module),
-            include_str!(concat!("../../../python/maestro_runtime/", $module, ".py")),
-        )),*]
+    ($($package:literal: [$($module:literal),*]),*) => {
+        &[$($((
+            concat!($package, ".", $module),
+            include_str!(concat!("../../../python/", $package, "/", $module, ".py")),
+        )),*),*]
     };
 }
 
-const SOURCES: [(&str, &str); 10] = sources!(
-    "__init__",
-    "api",
-    "discovery",
-    "events",
-    "hooks",
-    "link",
-    "schema",
-    "script",
-    "surface",
-    "worker"
+const SOURCES: &[(&str, &str)] = sources!(
+    "maestro_runtime": [
+        "__init__", "api", "catalog", "discovery", "events", "hooks", "link", "schema", "script", "surface", "worker"
+    ],
+    "maestro_skills": ["__init__", "daemon", "declare", "registry", "secrets", "testing", "transport"]
 );
 
 /// `-c` puts the working directory first on the path, where a project's `queue.py` would replace Python's.
@@ -67,7 +64,7 @@ fn interpreter(project: &Project) -> PathBuf {
 
 fn command(project: &Project, entry: &str) -> std::process::Command {
     let sources =
-        SOURCES.map(|(name, source)| (name.trim_end_matches(".__init__").to_owned(), source.into()));
+        SOURCES.iter().map(|&(name, source)| (name.trim_end_matches(".__init__").to_owned(), source.into()));
     let mut command = std::process::Command::new(interpreter(project));
     command
         .args(["-u", "-X", "utf8", "-c", BOOTSTRAP, entry])
@@ -80,10 +77,9 @@ fn command(project: &Project, entry: &str) -> std::process::Command {
 }
 
 pub struct Launcher {
-    project: Arc<Project>,
+    pub project: Arc<Project>,
     /// In the order of import.
     pub files: Vec<PathBuf>,
-    pub secrets: Secrets,
 }
 
 pub struct StartFailure {
@@ -102,10 +98,23 @@ pub struct Process {
 }
 
 impl Launcher {
-    pub fn new(project: &Arc<Project>, secrets: Secrets) -> Self {
+    pub fn new(project: &Arc<Project>) -> Self {
+        let mut launcher = Self::for_catalog(project);
         let own = project.skills.values().flat_map(|skill| &skill.tool_files);
-        let files = project.shared_tool_files.iter().chain(own).chain(&project.hooks_file).cloned().collect();
-        Self { project: project.clone(), files, secrets }
+        launcher
+            .files
+            .extend(project.shared_tool_files.iter().chain(own).chain(&project.hooks_file).cloned());
+        launcher
+    }
+
+    /// Imports the catalog skills alone.
+    pub fn for_catalog(project: &Arc<Project>) -> Self {
+        hide_variables(&project.env);
+        SkillSecrets::hide_given(project);
+        Self {
+            project: project.clone(),
+            files: project.catalog.values().map(|skill| skill.file.clone()).collect(),
+        }
     }
 
     pub fn interpreter(&self) -> PathBuf {
@@ -116,8 +125,7 @@ impl Launcher {
         let mut file = None;
         let mut process =
             self.spawn().map_err(|error| StartFailure { file: None, reason: error.to_string() })?;
-        let hello =
-            format!("{}\n", json!({"files": Vec::from_iter(self.files.iter().map(|f| f.to_string_lossy()))}));
+        let hello = format!("{}\n", self.hello());
         // If this fails the process has ended, and reading says why.
         _ = timeout(IMPORT_TIMEOUT, process.input.write_all(hello.as_bytes())).await;
         let reason = loop {
@@ -136,6 +144,17 @@ impl Launcher {
         Err(StartFailure { file, reason })
     }
 
+    fn hello(&self) -> Value {
+        let catalog = self.project.catalog.values().map(|skill| {
+            let (file, folder) = (skill.file.to_string_lossy(), skill.folder.to_string_lossy());
+            let class_at =
+                json!({"file": skill.class_at.file.to_string_lossy(), "line": skill.class_at.line});
+            (file, json!({"name": skill.name, "folder": folder, "class": skill.class, "class_at": class_at}))
+        });
+        let files = self.files.iter().map(|file| file.to_string_lossy());
+        json!({"files": Vec::from_iter(files), "catalog": Value::from_iter(catalog)})
+    }
+
     fn spawn(&self) -> std::io::Result<Process> {
         // This shell leads a process group of its own, which a terminal's Ctrl-C does not reach, and kills that
         // group when our end of its input closes: on a drop, or however the daemon dies. Python could not do
@@ -151,6 +170,7 @@ impl Launcher {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let (output, printed) = std::io::pipe()?;
         let child = Command::from(command(&self.project, "worker"))
+            .env_remove(KEY_VARIABLE)
             .process_group(group)
             .stdin(OwnedFd::from(theirs))
             .stdout(printed.try_clone()?)
@@ -163,10 +183,7 @@ impl Launcher {
             messages: FramedRead::new(messages, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES)),
             input,
             child,
-            last_output: tokio::spawn(log(
-                pipe::Receiver::from_owned_fd(output.into())?,
-                self.secrets.clone(),
-            )),
+            last_output: tokio::spawn(log(pipe::Receiver::from_owned_fd(output.into())?)),
             _lifeline: lifeline,
         })
     }
@@ -184,11 +201,14 @@ impl Process {
 }
 
 /// Logs what the process prints, and returns the last line.
-async fn log(output: pipe::Receiver, secrets: Secrets) -> String {
+async fn log(output: pipe::Receiver) -> String {
     let (mut output, mut line, mut last) = (BufReader::new(output), Vec::new(), String::new());
-    while let Ok(1..) = (&mut output).take(MAX_LOG_LINE_BYTES).read_until(b'\n', &mut line).await {
-        last = secrets.hide(String::from_utf8_lossy(&line).trim_end());
-        tracing::info!(target: "python", "{last}");
+    while let Ok(1..) = (&mut output).take(MAX_PRINTED_LINE_BYTES).read_until(b'\n', &mut line).await {
+        let text = String::from_utf8_lossy(&line);
+        for piece in redact(text.trim_end()).as_bytes().chunks(MAX_LOG_LINE_BYTES) {
+            last = String::from_utf8_lossy(piece).into();
+            tracing::info!(target: "python", "{last}");
+        }
         line.clear();
     }
     last

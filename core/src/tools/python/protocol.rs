@@ -1,5 +1,6 @@
 //! The messages between the daemon and a worker. The other end is `maestro_runtime`.
 
+use crate::catalog::{Need, Operation};
 use crate::tools::HookPoint;
 use maestro_config::Location;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Job<'a> {
     Tool { file: &'a Path, name: &'a str, arguments: &'a Map<String, Value> },
+    Operation { skill: &'a str, operation: &'a str, input: &'a Map<String, Value> },
     Modify { point: HookPoint, fields: Value },
     Observe { point: HookPoint, fields: Value },
 }
@@ -47,6 +49,8 @@ pub enum Question {
     },
     IsCancelled,
     Events,
+    #[serde(untagged)]
+    Catalog(Need),
 }
 
 #[derive(Debug, Deserialize)]
@@ -70,9 +74,18 @@ pub struct Inventory {
     pub observers: Vec<HookPoint>,
 }
 
+impl Inventory {
+    pub fn operations(&self, file: &Path) -> &[Operation] {
+        self.files.get(file).map_or(&[], |imported| &imported.operations)
+    }
+}
+
 #[derive(Deserialize)]
 pub struct ImportedFile {
     pub tools: Vec<FoundTool>,
+    /// If it is a catalog skill's module.
+    #[serde(default)]
+    pub operations: Vec<Operation>,
     pub error: Option<ImportError>,
 }
 
@@ -93,6 +106,8 @@ pub struct ImportError {
     /// The module that a failed `import` named.
     pub module: Option<String>,
     pub module_is_missing: bool,
+    /// Set where a catalog skill's class breaks the SDK's contract.
+    pub fix: Option<String>,
 }
 
 #[derive(Deserialize, PartialEq)]

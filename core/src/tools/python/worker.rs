@@ -4,11 +4,11 @@ use super::process::Process;
 use super::protocol::{Ending, FromWorker, Question};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -30,7 +30,7 @@ struct State {
     next_id: u64,
     calls: HashMap<u64, Entry>,
     /// Started, no longer wanted, and not yet ended.
-    cancelled: HashSet<u64>,
+    cancelled: HashMap<u64, Option<OwnedSemaphorePermit>>,
     /// Its event loop has kept a call waiting, and shown no life since.
     blocked: bool,
     /// When the ping that is still unanswered was sent.
@@ -62,6 +62,8 @@ pub struct Offer {
     id: u64,
     /// Closes early if the worker dies.
     pub progress: mpsc::Receiver<Progress>,
+    /// Its place under a catalog skill's cap, which a cancelled call keeps until it has really ended.
+    pub place: Option<OwnedSemaphorePermit>,
 }
 
 impl Worker {
@@ -92,7 +94,7 @@ impl Worker {
             state.calls.insert(id, Entry { started: false, progress: sender });
             self.send(format_args!(r#"{{"op":"call","call":{id},"job":{job}}}"#));
         }
-        Offer { worker: self.clone(), id, progress }
+        Offer { worker: self.clone(), id, progress, place: None }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -178,7 +180,7 @@ impl Worker {
             });
             tokio::time::sleep(GRACE).await;
             let mut state = self.state();
-            if !state.cancelled.contains(&call) {
+            if !state.cancelled.contains_key(&call) {
                 return;
             }
             let silent = state.pinged_at.is_some_and(|at| at.elapsed() >= GRACE);
@@ -225,7 +227,7 @@ impl Drop for Offer {
     fn drop(&mut self) {
         let mut state = self.worker.state();
         if state.calls.remove(&self.id).is_some_and(|entry| entry.started) {
-            state.cancelled.insert(self.id);
+            state.cancelled.insert(self.id, self.place.take());
             self.worker.send(json!({"op": "cancel", "call": self.id}));
             if let Ok(runtime) = tokio::runtime::Handle::try_current() {
                 runtime.spawn(self.worker.clone().watch_cancelled(self.id));

@@ -65,7 +65,7 @@ async fn a_model_request_survives_the_trip_through_a_hook() {
     let payload = |live: &str, iteration| {
         let (stable_prompt, live_prompt, messages) = ("Stable".into(), live.into(), messages.clone());
         let request =
-            ModelRequest { stable_prompt, live_prompt, messages: messages.into(), tools: Vec::new() };
+            ModelRequest { stable_prompt, live_prompt, messages: messages.into(), ..Default::default() };
         HookPayload::ModelRequest { request, iteration }
     };
     assert_eq!(fixture.tools.modify(&ann, payload("Live", 0)).await, Ok(payload("Live", 0)));
