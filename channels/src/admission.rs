@@ -14,6 +14,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 const FORWARDING_HEADERS: [&str; 6] =
     ["forwarded", "via", "x-real-ip", "x-client-ip", "true-client-ip", "cf-connecting-ip"];
 
+/// Marks a request that came over the daemon's own TLS.
+#[derive(Clone)]
+pub struct OverTls;
+
 pub struct Gate {
     pub channel: &'static str,
     /// The key that gives this channel a credential.
@@ -64,7 +68,9 @@ impl Gate {
             Err("this one has a foreign Origin")
         } else {
             let host = header_text(request, "host").filter(|host| !host.contains(['@', '/', '\\', '?', '#']));
-            host.and_then(|host| loopback(&format!("http://{host}"))).ok_or("this one's Host is not local")
+            let scheme = if request.extensions.get::<OverTls>().is_some() { "https" } else { "http" };
+            host.and_then(|host| loopback(&format!("{scheme}://{host}")))
+                .ok_or("this one's Host is not local")
         }
     }
 

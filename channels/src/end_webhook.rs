@@ -45,7 +45,6 @@ impl EndWebhook {
             .map(|key| BASE64_STANDARD.decode(key))
             .transpose()
             .map_err(unfit)?;
-        agent.store().note_sessions(agent.project().agent.session_expiry);
         Ok(Self { agent, client, url, key: key.unwrap_or(secret.into()) })
     }
 

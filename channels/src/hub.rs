@@ -1,17 +1,79 @@
-//! What every channel shares.
+//! What every channel shares. A reload makes a new hub, which inherits whatever must outlast it.
 
+use crate::carriers::lock;
 use crate::limits::Limiter;
+use axum::http::Extensions;
 use maestro_core::Agent;
+use std::sync::{Arc, Mutex};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub struct Hub {
+    /// The version that the channels were opened for. Calls keep it to their end.
     pub agent: Agent,
-    pub limiter: Limiter,
+    pub limiter: Arc<Limiter>,
     /// Open sockets and calls, which outlive the requests that began them.
     pub sockets: TaskTracker,
     /// From then on, no new work is taken.
     pub stopping: CancellationToken,
-    /// From then on, calls are ended.
+    /// From then on, callers are told that their call must end.
+    pub dismissing: CancellationToken,
+    /// From then on, calls are ended without a word.
     pub hanging_up: CancellationToken,
+    /// From then on, another hub has taken over, or the daemon is stopping.
+    pub retired: CancellationToken,
+    on_duty: CancellationToken,
+    latest: watch::Sender<Agent>,
+    kept: Arc<Mutex<Extensions>>,
+}
+
+impl Hub {
+    pub fn new(agent: Agent) -> Self {
+        let (sockets, dismissing, hanging_up, on_duty, kept) = Default::default();
+        let (stopping, latest) = (CancellationToken::new(), watch::Sender::new(agent.clone()));
+        let (limiter, retired) =
+            (Limiter::new(&agent.project().integrations.limits).into(), stopping.child_token());
+        Self { agent, limiter, sockets, stopping, dismissing, hanging_up, retired, on_duty, latest, kept }
+    }
+
+    pub fn successor(&self, agent: Agent) -> Self {
+        Self {
+            limiter: self.limiter.with(&agent.project().integrations.limits),
+            agent,
+            sockets: self.sockets.clone(),
+            stopping: self.stopping.clone(),
+            dismissing: self.dismissing.clone(),
+            hanging_up: self.hanging_up.clone(),
+            retired: self.stopping.child_token(),
+            on_duty: CancellationToken::new(),
+            latest: self.latest.clone(),
+            kept: self.kept.clone(),
+        }
+    }
+
+    /// Every channel has opened, so this version is the one that serves.
+    pub fn go_on_duty(&self) {
+        self.latest.send_replace(self.agent.clone());
+        self.on_duty.cancel();
+    }
+
+    /// Runs `work` while this version serves, and not at all if its channels fail to open.
+    pub fn spawn_on_duty(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let on_duty = self.on_duty.clone();
+        tokio::spawn(self.retired.clone().run_until_cancelled_owned(async move {
+            on_duty.cancelled().await;
+            work.await;
+        }));
+    }
+
+    /// The version that serves now, which text turns take even on a socket that is older.
+    pub fn latest_agent(&self) -> Agent {
+        self.latest.borrow().clone()
+    }
+
+    /// The daemon's one value of this type.
+    pub fn kept<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        lock(&self.kept).get_or_insert_default::<Arc<T>>().clone()
+    }
 }

@@ -6,7 +6,9 @@ mod carriers;
 mod end_webhook;
 mod hub;
 mod limits;
+mod load;
 mod open;
+mod proxies;
 mod refusal;
 mod rest;
 pub mod secret;
@@ -20,6 +22,8 @@ mod websocket;
 mod widget;
 mod wire;
 
+pub use admission::OverTls;
+pub use carriers::Microphone;
 pub use open::{Channels, OpenError};
 
 use axum::{Json, Router, routing::get};

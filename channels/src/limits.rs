@@ -1,5 +1,6 @@
 //! Rate limits, and the cap on calls.
 
+use crate::load::Load;
 use crate::refusal::Refusal;
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
@@ -7,32 +8,63 @@ use maestro_config::{Limits, Rate};
 use maestro_core::ConversationId;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::net::IpAddr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// For each limit: about 4 MiB.
 const MAX_KEYS: usize = 100_000;
 const PRUNE_EVERY: usize = 4096;
+/// With fewer calls, whatever keeps the threads busy is not the calls, and refusing one would not help.
+const FEW_CALLS: usize = 16;
 
 pub struct Limiter {
+    limits: Limits,
     senders: Keyed,
     addresses: Keyed,
     callers: Keyed,
-    calls: Arc<Semaphore>,
+    calls: Arc<AtomicUsize>,
+    load: Load,
 }
 
 /// Held for as long as a call lasts.
-pub type CallSlot = OwnedSemaphorePermit;
+pub struct CallSlot {
+    calls: Arc<AtomicUsize>,
+    pub seat: Option<maestro_voice::Seat>,
+}
+
+impl Drop for CallSlot {
+    fn drop(&mut self) {
+        self.calls.fetch_sub(1, Relaxed);
+    }
+}
 
 impl Limiter {
     pub fn new(limits: &Limits) -> Self {
+        Self::counting(limits, Arc::default(), Load::measured())
+    }
+
+    /// For a reloaded project. The calls in hand still count, and so do past requests if no limit has changed.
+    pub fn with(self: &Arc<Self>, limits: &Limits) -> Arc<Self> {
+        match self.limits == *limits {
+            true => self.clone(),
+            false => Self::counting(limits, self.calls.clone(), self.load.clone()).into(),
+        }
+    }
+
+    fn counting(limits: &Limits, calls: Arc<AtomicUsize>, load: Load) -> Self {
         Self {
+            limits: limits.clone(),
             senders: Keyed::new("messages_per_sender", limits.messages_per_sender),
             addresses: Keyed::new("requests_per_address", limits.requests_per_address),
             callers: Keyed::new("calls_per_caller", limits.calls_per_caller),
-            calls: Arc::new(Semaphore::new(limits.concurrent_calls)),
+            calls,
+            load,
         }
+    }
+
+    pub fn calls_in_hand(&self) -> usize {
+        self.calls.load(Relaxed)
     }
 
     /// The sender is checked first, so that one sender's flood costs others at the same address nothing.
@@ -51,11 +83,23 @@ impl Limiter {
 
     /// A call that finds every line busy does not count against its caller.
     pub fn call(&self, caller: Option<&str>, address: Option<IpAddr>) -> Result<CallSlot, Refusal> {
-        let full = |_| Refusal::rate_limited("`limits.concurrent_calls` is reached", Duration::ZERO);
-        let slot = self.calls.clone().try_acquire_owned().map_err(full)?;
+        if self.load.is_high() && self.calls_in_hand() >= FEW_CALLS {
+            return Err(Refusal::rate_limited("the machine is too busy for another call", Duration::ZERO));
+        }
+        let slot = self.slot()?;
         caller.map_or(Ok(()), |caller| self.callers.check(caller))?;
         address.map_or(Ok(()), |address| self.request(address))?;
         Ok(slot)
+    }
+
+    /// For a call that has passed the other checks, here or on another node.
+    pub fn slot(&self) -> Result<CallSlot, Refusal> {
+        let one_more = |calls| (calls < self.limits.concurrent_calls).then_some(calls + 1);
+        let full = |_| Refusal::rate_limited("`limits.concurrent_calls` is reached", Duration::ZERO);
+        self.calls
+            .try_update(Relaxed, Relaxed, one_more)
+            .map(|_| CallSlot { calls: self.calls.clone(), seat: None })
+            .map_err(full)
     }
 }
 
@@ -136,8 +180,9 @@ mod tests {
             requests_per_address: once,
             calls_per_caller: once,
             concurrent_calls: 1,
+            call_length: DAY,
         };
-        let limiter = Limiter::new(&limits);
+        let limiter = Limiter::counting(&limits, Arc::default(), Load::default());
         let served = ["2001:db8::1", "2001:db8::2", "2001:db8:0:1::1", "192.0.2.1", "192.0.2.2"]
             .map(|address| limiter.request(address.parse().unwrap()).is_ok());
         assert_eq!(served, [true, false, true, true, true]);

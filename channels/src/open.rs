@@ -3,24 +3,28 @@
 use crate::admission::Gate;
 use crate::end_webhook::EndWebhook;
 use crate::hub::Hub;
-use crate::limits::Limiter;
 use crate::server_url::ServerUrl;
 use crate::text::TextChannel;
 use crate::twilio::Dialler;
-use crate::{carriers, rest, slack, socketio, websocket, widget};
+use crate::{carriers, proxies, rest, slack, socketio, websocket, widget};
 use axum::Router;
 use maestro_config::{CarrierSettings, Env, Location, MissingVariable, Setting};
 use maestro_core::model::http;
 use maestro_core::{Agent, Medium};
 use maestro_voice::Engines;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::timeout;
+use tokio_util::sync::DropGuard;
+
+/// For callers to hear why their call ends.
+const FAREWELL_DEADLINE: Duration = Duration::from_secs(12);
 
 /// A project's channels, ready to be served.
 pub struct Channels {
     hub: Arc<Hub>,
+    _retires: DropGuard,
     router: Router,
     /// The name and path of each.
     paths: Vec<(&'static str, String)>,
@@ -28,6 +32,7 @@ pub struct Channels {
     is_proxied: bool,
     engines: Vec<Engines>,
     dialler: Option<Dialler>,
+    microphone: Option<carriers::Microphone>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,23 +49,38 @@ pub enum OpenError {
 
 impl Channels {
     /// Blocks while it loads the local speech models, which must be in the models folder.
-    pub fn open(agent: Agent, data_dir: &Path) -> Result<Self, OpenError> {
-        let project = agent.project().clone();
+    pub fn open(agent: Agent) -> Result<Self, OpenError> {
+        Self::around(Hub::new(agent))
+    }
+
+    /// The channels of a reloaded project. Once they exist, they serve; drop these then. Calls and sockets go on.
+    pub fn reopen(&self, agent: Agent) -> Result<Self, OpenError> {
+        Self::around(self.hub.successor(agent))
+    }
+
+    fn around(hub: Hub) -> Result<Self, OpenError> {
+        let (project, _retires) = (hub.agent.project().clone(), hub.retired.clone().drop_guard());
         let (settings, env) = (&project.integrations.channels, &project.env);
         let text_urls = settings.text().map(|text| &text.server_url);
         let mut is_proxied = false;
         for url in text_urls.chain(settings.voice.iter().map(|voice| &voice.server_url)).flatten() {
             is_proxied |= !server_url(url, env)?.is_loopback();
         }
-        let (sockets, stopping, hanging_up, router, paths, notices) = Default::default();
-        let limiter = Limiter::new(&project.integrations.limits);
-        let hub = Arc::new(Hub { agent, limiter, sockets, stopping, hanging_up });
-        let mut channels =
-            Self { hub, router, paths, notices, is_proxied, engines: Vec::new(), dialler: None };
-        // First, so that it misses no session.
+        let (hub, (router, paths, notices)) = (Arc::new(hub), Default::default());
+        let mut channels = Self {
+            hub,
+            _retires,
+            router,
+            paths,
+            notices,
+            is_proxied,
+            engines: Vec::new(),
+            dialler: None,
+            microphone: None,
+        };
         if let Some(settings) = &project.integrations.end_webhook {
             let webhook = EndWebhook::new(channels.hub.agent.clone(), settings)?;
-            tokio::spawn(webhook.serve());
+            channels.hub.spawn_on_duty(webhook.serve());
         }
         if let Some(settings) = &settings.rest {
             let channel = channels.text_channel(rest::NAME, settings, Medium::Text, env)?;
@@ -90,16 +110,30 @@ impl Channels {
                 widget::routes(settings.websocket.is_some(), has_browser),
             );
         }
-        let voice = carriers::open(&channels.hub, is_proxied, data_dir)?;
+        let voice = carriers::open(&channels.hub, is_proxied)?;
         voice.routes.into_iter().for_each(|(name, path, routes)| channels.add(name, path, routes));
         channels.notices.extend(voice.notices);
         (channels.engines, channels.dialler) = (voice.engines, voice.dialler);
+        channels.microphone = voice.microphone;
+        channels.hub.agent.warm_model();
+        let reports = project.integrations.end_webhook.as_ref().map(|_| project.agent.session_expiry);
+        channels.hub.agent.store().note_sessions(reports);
+        channels.hub.go_on_duty();
         Ok(channels)
     }
 
     /// Each request must carry its peer as `ConnectInfo<SocketAddr>`.
     pub fn router(&self) -> Router {
-        self.router.clone()
+        proxies::trusting(self.router.clone(), &self.hub.agent.project().integrations.trusted_proxies)
+    }
+
+    pub fn agent(&self) -> &Agent {
+        &self.hub.agent
+    }
+
+    /// Those that hold a slot, whichever version of the project they began with.
+    pub fn calls_in_hand(&self) -> usize {
+        self.hub.limiter.calls_in_hand()
     }
 
     /// Voice channels with like settings share theirs.
@@ -112,22 +146,37 @@ impl Channels {
         self.dialler.as_ref()
     }
 
+    pub fn microphone(&self) -> Option<&carriers::Microphone> {
+        self.microphone.as_ref()
+    }
+
     /// Logs where each channel is, whom it serves, and with which engines.
-    pub fn announce(&self, bound: SocketAddr) {
+    pub fn announce(&self, bound: SocketAddr, has_tls: bool) {
+        let secure = if has_tls { "s" } else { "" };
         for (name, path) in &self.paths {
             let scheme = if path.ends_with("/websocket") { "ws" } else { "http" };
-            tracing::info!("{name} is at {scheme}://{bound}{path}");
+            tracing::info!("{name} is at {scheme}{secure}://{bound}{path}");
         }
         self.notices.iter().for_each(|notice| tracing::info!("{notice}"));
     }
 
-    /// Refuses new work from now on. Returns once sockets have answered their turns, and calls have ended or
-    /// had `grace` to do so.
+    /// Refuses new work from now on. Returns once sockets have answered their turns and calls have ended. Callers
+    /// who are still there after `grace` are told, and hung up on.
     pub async fn drain(&self, grace: Duration) {
+        let Hub { sockets, stopping, dismissing, .. } = &*self.hub;
+        stopping.cancel();
+        sockets.close();
+        _ = timeout(grace, sockets.wait()).await;
+        dismissing.cancel();
+        _ = timeout(FAREWELL_DEADLINE, sockets.wait()).await;
+        self.hang_up().await;
+    }
+
+    /// Ends the calls without a word.
+    pub async fn hang_up(&self) {
         let Hub { sockets, stopping, hanging_up, .. } = &*self.hub;
         stopping.cancel();
         sockets.close();
-        _ = tokio::time::timeout(grace, sockets.wait()).await;
         hanging_up.cancel();
         sockets.wait().await;
     }

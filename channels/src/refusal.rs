@@ -4,6 +4,7 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use maestro_core::store::StoreError;
 use serde::Serialize;
 use std::num::NonZeroU32;
 use std::sync::LazyLock;
@@ -64,6 +65,13 @@ impl Refusal {
             tracing::warn!("{channel} refused a request: {}", self.message);
         }
         self
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        tracing::error!(%error, "the store failed");
+        Self::new(Code::Unavailable, "the store failed; the daemon's log says why")
     }
 }
 

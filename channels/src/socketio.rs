@@ -1,5 +1,6 @@
 //! `socketio`: Rasa's web chat protocol, over long polling and web sockets.
 
+use crate::carriers::lock;
 use crate::open::{OpenError, credential};
 use crate::refusal::{Code, Refusal};
 use crate::text::{self, TextChannel};
@@ -11,14 +12,17 @@ use axum::response::Response;
 use axum::routing::any_service;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use maestro_config::{Env, SocketIoChannel};
-use maestro_core::{BotMessage, Replies, Reply, Turn, UserInput};
+use maestro_core::{BotMessage, Conversation, Replies, Reply, Turn, UserInput};
 use serde_json::{Value, json};
 use socketioxide::SocketIo;
 use socketioxide::extract::{SocketRef, TryData};
 use socketioxide::handler::ConnectHandler;
 use socketioxide::socket::Sid;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 pub const NAME: &str = "socketio";
@@ -31,7 +35,20 @@ struct Chat {
     channel: TextChannel,
     settings: SocketIoChannel,
     jwt: Option<(DecodingKey, Validation)>,
-    turns: TaskTracker,
+}
+
+/// By path and namespace. They outlast a reload, since they hold the clients' sessions.
+#[derive(Default)]
+struct Services(Mutex<HashMap<(String, String), (Router, Current)>>);
+
+/// The settings that apply now.
+type Current = watch::Sender<Arc<Chat>>;
+
+/// The conversation that a socket last named. It overhears it, so replies reach it after a reconnect too.
+#[derive(Clone)]
+struct Joined {
+    conversation: Conversation,
+    _stops_overhearing: Arc<DropGuard>,
 }
 
 /// Whom a socket's token names.
@@ -46,12 +63,17 @@ pub fn open(channel: TextChannel, settings: &SocketIoChannel, env: &Env) -> Resu
         };
         verifier(&credential(key, env)?, settings.jwt_method).ok_or_else(unfit)
     });
-    let chat = Arc::new(Chat {
-        channel,
-        settings: settings.clone(),
-        jwt: jwt.transpose()?,
-        turns: TaskTracker::new(),
-    });
+    let hub = channel.hub.clone();
+    let chat = Arc::new(Chat { channel, settings: settings.clone(), jwt: jwt.transpose()? });
+    let place = (settings.path.clone(), settings.namespace.clone());
+    let (router, current) =
+        lock(&hub.kept::<Services>().0).entry(place).or_insert_with(|| serve(&chat)).clone();
+    hub.spawn_on_duty(async move { drop(current.send_replace(chat)) });
+    Ok(router)
+}
+
+fn serve(chat: &Arc<Chat>) -> (Router, Current) {
+    let (settings, current, turns) = (&chat.settings, Current::new(chat.clone()), TaskTracker::new());
     let (service, io) = SocketIo::builder()
         .req_path(settings.path.clone())
         .max_payload(wire::MAX_BYTES as u64)
@@ -60,31 +82,32 @@ pub fn open(channel: TextChannel, settings: &SocketIoChannel, env: &Env) -> Resu
         .ws_max_frame_size(wire::MAX_BYTES)
         .connect_timeout(CONNECT_DEADLINE)
         .build_svc();
-    let (admitting, listening) = (chat.clone(), chat.clone());
+    let (admitting, listening) = (current.clone(), (current.clone(), turns.clone()));
     let admit = move |socket: SocketRef, TryData(auth): TryData<Value>| {
         std::future::ready(
             admitting
+                .borrow()
                 .admit(&socket, &auth.unwrap_or_default())
                 .map_err(|refusal| refusal.logged(NAME).message),
         )
     };
-    let listen = move |socket: SocketRef| {
-        listening.listen(&socket);
+    let connect = move |socket: SocketRef| {
+        listen(&socket, &listening.0, &listening.1);
         std::future::ready(())
     };
-    io.ns(settings.namespace.clone(), listen.with(admit));
+    io.ns(settings.namespace.clone(), connect.with(admit));
 
-    let (stopping, turns) = (chat.channel.hub.stopping.clone(), chat.turns.clone());
+    let stopping = chat.channel.hub.stopping.clone();
     chat.channel.hub.sockets.spawn(async move {
         stopping.cancelled().await;
         turns.close();
         turns.wait().await;
         io.close().await;
     });
-    let route = any_service(service).layer(from_fn_with_state(chat, guard));
+    let route = any_service(service).layer(from_fn_with_state(current.clone(), guard));
     let router =
         Router::new().route(&settings.path, route.clone()).route(&format!("{}/", settings.path), route);
-    Ok(router.layer(wire::any_origin()).merge(crate::status_route(NAME)))
+    (router.layer(wire::any_origin()).merge(crate::status_route(NAME)), current)
 }
 
 fn verifier(key: &str, method: &str) -> Option<(DecodingKey, Validation)> {
@@ -99,13 +122,14 @@ fn verifier(key: &str, method: &str) -> Option<(DecodingKey, Validation)> {
     Some((key, validation))
 }
 
-async fn guard(State(chat): State<Arc<Chat>>, request: Request, next: Next) -> Result<Response, Refusal> {
+async fn guard(State(current): State<Current>, request: Request, next: Next) -> Result<Response, Refusal> {
     let (request, body) = request.into_parts();
-    let hub = &chat.channel.hub;
     let sid =
         request.uri.query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("sid=")));
     // An open session's id is its credential, and it may go on polling for its last replies during a stop.
     if sid.is_none_or(|sid| sid.parse::<Sid>().is_err()) {
+        let chat = current.borrow();
+        let hub = &chat.channel.hub;
         let admitted = chat
             .channel
             .gate
@@ -133,33 +157,7 @@ impl Chat {
         Ok(())
     }
 
-    fn listen(self: &Arc<Self>, socket: &SocketRef) {
-        let chat = self.clone();
-        socket.on("session_request", move |socket: SocketRef, TryData(data): TryData<Value>| {
-            let id = data.unwrap_or_default()["session_id"]
-                .as_str()
-                .map_or_else(secret::random_token, String::from);
-            let joined = chat.join(&socket, Some(&id));
-            report(&socket, joined.map(|_| drop(socket.emit("session_confirm", &id))));
-            std::future::ready(())
-        });
-        let chat = self.clone();
-        // The turn is queued before the handler returns, which keeps a socket's messages in order.
-        socket.on(
-            self.settings.user_message_event.clone(),
-            move |socket: SocketRef, TryData(data): TryData<Value>| {
-                let started = chat.submit(&socket, &data.unwrap_or_default());
-                let relay = |(sender, replies)| {
-                    drop(chat.turns.spawn(chat.clone().relay(socket.clone(), sender, replies)))
-                };
-                report(&socket, started.map(relay));
-                std::future::ready(())
-            },
-        );
-    }
-
-    /// Puts the socket in its conversation's room, so that replies reach it after a reconnect too.
-    fn join(&self, socket: &SocketRef, session_id: Option<&str>) -> Result<String, Refusal> {
+    fn join(&self, socket: &SocketRef, session_id: Option<&str>) -> Result<Conversation, Refusal> {
         let session = match self.settings.session_persistence {
             true => text::valid_sender(session_id.unwrap_or_default(), "session_id")?.to_owned(),
             false => socket.id.to_string(),
@@ -170,12 +168,29 @@ impl Chat {
             .as_ref()
             .map(|_| socket.extensions.get().map(|Subject(subject)| subject).unwrap_or_default());
         let sender = subject.map_or_else(|| session.clone(), |subject| format!("{subject}:{session}"));
-        socket.leave_all();
-        socket.join(sender.clone());
-        Ok(sender)
+        if let Some(Joined { conversation, .. }) = socket.extensions.get()
+            && conversation.id().sender == sender
+        {
+            return Ok(conversation);
+        }
+        let (conversation, stop) = (self.channel.conversation(sender), CancellationToken::new());
+        let (mut overheard, listener) = (conversation.overhear(), socket.clone());
+        let event = self.settings.bot_message_event.clone();
+        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+            loop {
+                overheard.next().await.into_iter().for_each(|message| utter(&listener, &event, message));
+            }
+        }));
+        let _stops_overhearing = stop.drop_guard().into();
+        socket.extensions.insert(Joined { conversation: conversation.clone(), _stops_overhearing });
+        // Its task would keep the socket for ever.
+        if !socket.connected() {
+            leave(socket);
+        }
+        Ok(conversation)
     }
 
-    fn submit(&self, socket: &SocketRef, data: &Value) -> Result<(String, Replies), Refusal> {
+    fn submit(&self, socket: &SocketRef, data: &Value) -> Result<Replies, Refusal> {
         if self.channel.hub.stopping.is_cancelled() {
             return Err(Refusal::stopping());
         }
@@ -186,32 +201,54 @@ impl Chat {
             Value::String(encoded) => serde_json::from_str(encoded).ok(),
             other => other.as_object().cloned(),
         };
-        let sender = self.join(socket, data["session_id"].as_str())?;
+        let mut conversation = self.join(socket, data["session_id"].as_str())?;
         let turn = Turn { input: UserInput::Text(text.into()), metadata: metadata.unwrap_or_default() };
-        let address = admission::peer(socket.req_parts());
-        Ok((sender.clone(), self.channel.submit(self.channel.conversation_id(sender), Some(address), turn)?))
+        self.channel.submit(&mut conversation, Some(admission::peer(socket.req_parts())), turn)
     }
+}
 
-    async fn relay(self: Arc<Self>, socket: SocketRef, room: String, mut replies: Replies) {
-        while let Some(reply) = replies.next().await {
-            if let Reply::Message(message) = reply {
-                // A client that has gone or stopped reading misses it.
-                _ = socket
-                    .within(room.clone())
-                    .emit(&self.settings.bot_message_event, &uttered(message))
-                    .await;
-            }
+fn listen(socket: &SocketRef, current: &Current, turns: &TaskTracker) {
+    socket.on_disconnect(async |socket: SocketRef| leave(&socket));
+    let chat = current.clone();
+    socket.on("session_request", move |socket: SocketRef, TryData(data): TryData<Value>| {
+        let id =
+            data.unwrap_or_default()["session_id"].as_str().map_or_else(secret::random_token, String::from);
+        let joined = chat.borrow().join(&socket, Some(&id));
+        report(&socket, joined.map(|_| drop(socket.emit("session_confirm", &id))));
+        std::future::ready(())
+    });
+    let (chat, turns, event) =
+        (current.clone(), turns.clone(), current.borrow().settings.user_message_event.clone());
+    // The turn is queued before the handler returns, which keeps a socket's messages in order.
+    socket.on(event, move |socket: SocketRef, TryData(data): TryData<Value>| {
+        let chat = chat.borrow().clone();
+        let started = chat.submit(&socket, &data.unwrap_or_default());
+        let event = chat.settings.bot_message_event.clone();
+        report(&socket, started.map(|replies| drop(turns.spawn(relay(socket.clone(), event, replies)))));
+        std::future::ready(())
+    });
+}
+
+fn leave(socket: &SocketRef) {
+    socket.extensions.remove::<Joined>();
+}
+
+async fn relay(socket: SocketRef, event: String, mut replies: Replies) {
+    while let Some(reply) = replies.next().await {
+        if let Reply::Message(message) = reply {
+            utter(&socket, &event, message);
         }
     }
 }
 
-fn uttered(BotMessage { text, buttons, .. }: BotMessage) -> Value {
+fn utter(socket: &SocketRef, name: &str, BotMessage { text, buttons, .. }: BotMessage) {
     let mut event = json!({"text": text});
     if !buttons.is_empty() {
         let reply = |button: maestro_core::Button| json!({"content_type": "text", "title": button.title, "payload": button.payload});
         event["quick_replies"] = buttons.into_iter().map(reply).collect();
     }
-    event
+    // A client that has gone or stopped reading misses it.
+    _ = socket.emit(name, &event);
 }
 
 fn report(socket: &SocketRef, outcome: Result<(), Refusal>) {

@@ -4,7 +4,7 @@ use crate::admission::{self, Gate};
 use crate::hub::Hub;
 use crate::refusal::{Code, Refusal};
 use axum::http::request::Parts;
-use maestro_core::{ConversationId, MAX_MESSAGE_BYTES, Medium, Replies, Turn, UserInput};
+use maestro_core::{Conversation, ConversationId, MAX_MESSAGE_BYTES, Medium, Replies, Turn, UserInput};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,14 +24,14 @@ impl TextChannel {
         self.token.as_ref().map_or(Ok(()), |token| admission::check_token(request, token))
     }
 
-    pub fn conversation_id(&self, sender: String) -> ConversationId {
-        ConversationId { channel: self.gate.channel.into(), sender }
+    pub fn conversation(&self, sender: String) -> Conversation {
+        self.hub.agent.conversation(ConversationId { channel: self.gate.channel.into(), sender }, self.medium)
     }
 
     /// Starts a turn if the limits allow it. Without an `address`, only the sender's limit applies.
     pub fn submit(
         &self,
-        id: ConversationId,
+        conversation: &mut Conversation,
         address: Option<IpAddr>,
         turn: Turn,
     ) -> Result<Replies, Refusal> {
@@ -41,9 +41,9 @@ impl TextChannel {
                 format!("the message is over {MAX_MESSAGE_BYTES} bytes"),
             ));
         }
-        self.hub.limiter.message(&id, address)?;
-        let submitted = self.hub.agent.conversation(id, self.medium).submit(turn);
-        submitted.map_err(|busy| Refusal::rate_limited(busy.to_string(), Duration::ZERO))
+        self.hub.limiter.message(conversation.id(), address)?;
+        conversation.move_to(self.hub.latest_agent());
+        conversation.submit(turn).map_err(|busy| Refusal::rate_limited(busy.to_string(), Duration::ZERO))
     }
 }
 

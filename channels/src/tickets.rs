@@ -1,43 +1,72 @@
 //! Joins a carrier's webhook to the stream and the callbacks that follow it, by a token that opens one stream.
+//! Tickets are in the store, since each of those requests may reach another node.
 
 use crate::call::Transfer;
 use crate::carriers::lock;
 use crate::secret;
+use maestro_core::store::{Store, StoreError};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
 
-/// More than a call has between two streams.
-const WAITING_NEWS: usize = 8;
+/// A carrier opens its stream, or asks what comes next, within a second or two.
+pub const CARRIER_DEADLINE: Duration = Duration::from_secs(15);
+/// Longer than any one stage of a transfer. It matters only if the call's node has died.
+const STAGE_LIFETIME: Duration = Duration::from_secs(180);
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 
-/// By call id. Each entry stands for a slot, so the cap on calls bounds them. `S` is a stream.
-pub struct Tickets<S>(Arc<Mutex<HashMap<String, Entry<S>>>>);
-
-struct Entry<S> {
-    token: String,
-    stage: Stage,
-    news: mpsc::Sender<News<S>>,
+/// One channel's. `S` is a stream.
+pub struct Tickets<S> {
+    store: Store,
+    channel: &'static str,
+    here: Arc<Here<S>>,
 }
 
-enum Stage {
-    Expected,
-    Streaming,
+/// The calls of this process, by id. Each stands for a slot, so the cap on calls bounds them.
+pub struct Here<S> {
+    node: String,
+    calls: Mutex<HashMap<String, mpsc::Sender<Arrival<S>>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    /// Whoever can read the store still cannot open the stream.
+    fingerprint: String,
+    stage: Stage,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Stage {
+    /// With the call's metadata.
+    Expected(Map<String, Value>),
+    /// On this node.
+    Streaming(String),
     /// The stream is being closed, so that the carrier asks what comes next.
     Leaving(Transfer),
     Ringing(Transfer),
     PickedUp,
     /// A transfer failed, and the caller's next stream is expected.
     Returning,
+    Connected,
+    CallerLeft,
+}
+
+/// A stream, with the token that opened it.
+pub struct Arrival<S> {
+    pub stream: Box<S>,
+    pub token: String,
 }
 
 /// For the task that runs the call.
 pub enum News<S> {
-    Stream(Box<S>),
-    Ringing,
-    PickedUp,
-    Returning,
-    Connected,
-    CallerLeft,
+    Stream(Arrival<S>),
+    /// The stream has reached another node, which runs the call from here on.
+    Moved,
+    Reached(Stage),
 }
 
 /// What a callback says.
@@ -63,94 +92,188 @@ pub enum Order {
 #[derive(Debug, PartialEq)]
 pub struct StaleToken;
 
-/// Dropping it voids the call's token.
+/// While it exists, the call's streams that reach this process come to it.
 pub struct Ticket<S> {
-    tickets: Tickets<S>,
+    tickets: Arc<Tickets<S>>,
     call_id: String,
-    pub news: mpsc::Receiver<News<S>>,
+    streams: mpsc::Receiver<Arrival<S>>,
+    /// The stage that was last reported, or that the holder knows of.
+    seen: Option<Stage>,
 }
 
-impl<S> Default for Tickets<S> {
+impl<S> Default for Here<S> {
     fn default() -> Self {
-        Self(Arc::default())
+        Self { node: secret::random_token(), calls: Mutex::default() }
+    }
+}
+
+impl Entry {
+    fn new(token: &str, stage: Stage) -> Self {
+        Self { fingerprint: secret::fingerprint(token), stage }
+    }
+
+    fn is_for(&self, token: &str) -> bool {
+        secret::matches(&self.fingerprint, &secret::fingerprint(token))
+    }
+
+    /// Each report counts once, and only at its own stage of the call.
+    fn take(&mut self, report: Report) -> Order {
+        let order;
+        (self.stage, order) = match (&self.stage, report) {
+            (Stage::Leaving(transfer), Report::StreamEnded) => {
+                (Stage::Ringing(transfer.clone()), Order::Dial(transfer.to.clone()))
+            }
+            (Stage::Ringing(transfer), Report::PickedUp) => {
+                (Stage::PickedUp, Order::Whisper(transfer.summary.clone()))
+            }
+            (Stage::Ringing(_) | Stage::PickedUp, Report::NotConnected) => {
+                let token = secret::random_token();
+                self.fingerprint = secret::fingerprint(&token);
+                (Stage::Returning, Order::Stream(token))
+            }
+            (Stage::Ringing(_) | Stage::PickedUp, Report::Connected) => (Stage::Connected, Order::Nothing),
+            (Stage::Leaving(_) | Stage::Ringing(_) | Stage::PickedUp, Report::CallerLeft) => {
+                (Stage::CallerLeft, Order::Nothing)
+            }
+            _ => return Order::Nothing,
+        };
+        order
     }
 }
 
 impl<S> Tickets<S> {
-    /// Also returns the token.
-    pub fn issue(&self, call_id: &str) -> (Ticket<S>, String) {
-        let ((sender, news), token) = (mpsc::channel(WAITING_NEWS), secret::random_token());
-        let entry = Entry { token: token.clone(), stage: Stage::Expected, news: sender };
-        lock(&self.0).insert(call_id.into(), entry);
-        (Ticket { tickets: Self(self.0.clone()), call_id: call_id.into(), news }, token)
+    pub fn new(store: Store, channel: &'static str, here: Arc<Here<S>>) -> Arc<Self> {
+        Arc::new(Self { store, channel, here })
+    }
+
+    /// Gives the token. It voids any earlier one.
+    pub async fn issue(&self, call_id: &str, metadata: Map<String, Value>) -> Result<String, StoreError> {
+        let token = secret::random_token();
+        let issued = Entry::new(&token, Stage::Expected(metadata));
+        self.change(call_id, CARRIER_DEADLINE, |entry| *entry = Some(issued)).await.map(|()| token)
     }
 
     /// For a webhook that is sent again before its stream came. It voids the earlier token.
-    pub fn reissue(&self, call_id: &str) -> Option<String> {
-        let mut calls = lock(&self.0);
-        let entry = calls.get_mut(call_id).filter(|entry| matches!(entry.stage, Stage::Expected))?;
-        entry.token = secret::random_token();
-        Some(entry.token.clone())
-    }
-
-    /// Hands a stream to its call, or gives it back.
-    pub fn redeem(&self, call_id: &str, token: &str, stream: Box<S>) -> Result<(), Box<S>> {
-        let mut calls = lock(&self.0);
-        let entry = calls.get_mut(call_id).filter(|entry| secret::matches(&entry.token, token));
-        match entry.filter(|entry| matches!(entry.stage, Stage::Expected | Stage::Returning)) {
-            Some(entry) => {
-                entry.stage = Stage::Streaming;
-                _ = entry.news.try_send(News::Stream(stream));
-                Ok(())
-            }
-            None => Err(stream),
-        }
-    }
-
-    /// Each report counts once, and only at its own stage of the call.
-    pub fn report(&self, call_id: &str, token: &str, report: Report) -> Result<Order, StaleToken> {
-        let mut calls = lock(&self.0);
-        // Callbacks come after a call's end too.
-        let Some(entry) = calls.get_mut(call_id) else { return Ok(Order::Nothing) };
-        if !secret::matches(&entry.token, token) {
-            return Err(StaleToken);
-        }
-        let (stage, news, order) = match (&entry.stage, report) {
-            (Stage::Leaving(transfer), Report::StreamEnded) => {
-                (Stage::Ringing(transfer.clone()), News::Ringing, Order::Dial(transfer.to.clone()))
-            }
-            (Stage::Ringing(transfer), Report::PickedUp) => {
-                (Stage::PickedUp, News::PickedUp, Order::Whisper(transfer.summary.clone()))
-            }
-            (Stage::Ringing(_) | Stage::PickedUp, Report::NotConnected) => {
-                entry.token = secret::random_token();
-                (Stage::Returning, News::Returning, Order::Stream(entry.token.clone()))
-            }
-            (Stage::Ringing(_) | Stage::PickedUp, Report::Connected) => {
-                (Stage::Streaming, News::Connected, Order::Nothing)
-            }
-            (Stage::Leaving(_) | Stage::Ringing(_) | Stage::PickedUp, Report::CallerLeft) => {
-                (Stage::Streaming, News::CallerLeft, Order::Nothing)
-            }
-            _ => return Ok(Order::Nothing),
+    pub async fn reissue(&self, call_id: &str) -> Result<Option<String>, StoreError> {
+        let renew = |entry: &mut Option<Entry>| {
+            let entry = entry.as_mut().filter(|entry| matches!(entry.stage, Stage::Expected(_)))?;
+            let token = secret::random_token();
+            entry.fingerprint = secret::fingerprint(&token);
+            Some(token)
         };
-        entry.stage = stage;
-        _ = entry.news.try_send(news);
-        Ok(order)
+        self.change(call_id, CARRIER_DEADLINE, renew).await
+    }
+
+    /// Uses the token up, and gives the stage at which it was good: `Expected` or `Returning`.
+    pub async fn redeem(&self, call_id: &str, token: &str) -> Result<Option<Stage>, StoreError> {
+        let (token, streaming) = (token.to_owned(), Stage::Streaming(self.here.node.clone()));
+        let redeem = move |entry: &mut Option<Entry>| {
+            let awaits = |entry: &&mut Entry| matches!(entry.stage, Stage::Expected(_) | Stage::Returning);
+            let entry = entry.as_mut().filter(awaits).filter(|entry| entry.is_for(&token))?;
+            Some(std::mem::replace(&mut entry.stage, streaming))
+        };
+        self.change(call_id, STAGE_LIFETIME, redeem).await
+    }
+
+    /// Gives the stream back if no call of this process waits for it.
+    pub fn hand_over(&self, call_id: &str, arrival: Arrival<S>) -> Result<(), Arrival<S>> {
+        match lock(&self.here.calls).get(call_id) {
+            Some(call) => call.try_send(arrival).map_err(|refused| refused.into_inner()),
+            None => Err(arrival),
+        }
+    }
+
+    pub async fn report(
+        &self,
+        call_id: &str,
+        token: &str,
+        report: Report,
+    ) -> Result<Result<Order, StaleToken>, StoreError> {
+        let token = token.to_owned();
+        let take = move |entry: &mut Option<Entry>| match entry {
+            // Callbacks come after a call's end too.
+            None => Ok(Order::Nothing),
+            Some(entry) => entry.is_for(&token).then(|| entry.take(report)).ok_or(StaleToken),
+        };
+        self.change(call_id, STAGE_LIFETIME, take).await
+    }
+
+    pub fn hold(self: &Arc<Self>, call_id: &str) -> Ticket<S> {
+        let (sender, streams) = mpsc::channel(1);
+        lock(&self.here.calls).insert(call_id.into(), sender);
+        Ticket { tickets: self.clone(), call_id: call_id.into(), streams, seen: None }
+    }
+
+    async fn change<T: Send + 'static>(
+        &self,
+        call_id: &str,
+        lifetime: Duration,
+        change: impl FnOnce(&mut Option<Entry>) -> T + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let change = |note: &mut Option<String>| {
+            let mut entry = parse(note.take());
+            let result = change(&mut entry);
+            *note = entry.map(|entry| serde_json::json!(entry).to_string());
+            result
+        };
+        self.store.change_note(&self.key(call_id), lifetime, change).await
+    }
+
+    fn key(&self, call_id: &str) -> String {
+        format!("ticket {} {call_id}", self.channel)
     }
 }
 
+fn parse(note: Option<String>) -> Option<Entry> {
+    serde_json::from_str(&note?).ok()
+}
+
 impl<S> Ticket<S> {
-    pub fn begin_transfer(&self, transfer: Transfer) {
-        if let Some(entry) = lock(&self.tickets.0).get_mut(&self.call_id) {
-            entry.stage = Stage::Leaving(transfer);
-        }
+    /// `token` is that of the stream which is about to be closed.
+    pub async fn begin_transfer(&mut self, token: &str, transfer: Transfer) -> Result<(), StoreError> {
+        let leaving = Entry::new(token, Stage::Leaving(transfer));
+        self.seen = Some(leaving.stage.clone());
+        self.tickets.change(&self.call_id, STAGE_LIFETIME, |entry| *entry = Some(leaving)).await
+    }
+
+    /// After this, no callback starts anything.
+    pub async fn void(&self) {
+        // It expires anyway.
+        _ = self.tickets.change(&self.call_id, Duration::ZERO, |entry| *entry = None).await;
+    }
+
+    /// `None` if nothing happens within `patience`.
+    pub async fn news(&mut self, patience: Duration) -> Option<News<S>> {
+        let Self { tickets, call_id, streams, seen } = self;
+        let key = tickets.key(call_id);
+        let in_store = async {
+            loop {
+                sleep(LOOK_EVERY).await;
+                match parse(tickets.store.note(&key).await.unwrap_or_default()).map(|entry| entry.stage) {
+                    Some(Stage::Streaming(node)) if node != tickets.here.node => return News::Moved,
+                    None | Some(Stage::Expected(_) | Stage::Streaming(_)) => {}
+                    Some(stage) if seen.as_ref() == Some(&stage) => {}
+                    Some(stage) => return News::Reached(seen.insert(stage).clone()),
+                }
+            }
+        };
+        let first = async {
+            tokio::select! {
+                Some(arrival) = streams.recv() => News::Stream(arrival),
+                news = in_store => news,
+            }
+        };
+        timeout(patience, first).await.ok()
     }
 }
 
 impl<S> Drop for Ticket<S> {
     fn drop(&mut self) {
-        lock(&self.tickets.0).remove(&self.call_id);
+        self.streams.close();
+        let mut calls = lock(&self.tickets.here.calls);
+        if calls.get(&self.call_id).is_some_and(mpsc::Sender::is_closed) {
+            calls.remove(&self.call_id);
+        }
     }
 }
 
@@ -158,25 +281,33 @@ impl<S> Drop for Ticket<S> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_token_opens_one_stream_of_its_own_call_and_a_callback_counts_once() {
-        let tickets = Tickets::default();
-        let opens = |token: &str| tickets.redeem("a", token, Box::new(())).is_ok();
-        let ((ticket, voided), (_other, others)) = (tickets.issue("a"), tickets.issue("b"));
-        let token = tickets.reissue("a").unwrap();
-        assert_eq!([&voided, &others, &token, &token].map(|token| opens(token)), [false, false, true, false]);
-        assert_eq!(tickets.reissue("a"), None);
+    #[tokio::test]
+    async fn a_token_opens_one_stream_of_its_own_call_and_a_callback_counts_once() {
+        let tickets = Tickets::<()>::new(Store::in_memory().await.unwrap(), "test", Arc::default());
+        let opens = async |token: &str| tickets.redeem("a", token).await.unwrap().is_some();
+        let issue = async |call_id| tickets.issue(call_id, Map::new()).await.unwrap();
+        let (voided, others) = (issue("a").await, issue("b").await);
+        let token = tickets.reissue("a").await.unwrap().unwrap();
+        for (token, expected) in [(&voided, false), (&others, false), (&token, true), (&token, false)] {
+            assert_eq!(opens(token).await, expected);
+        }
+        assert_eq!(tickets.reissue("a").await.unwrap(), None);
 
-        let report = |report| tickets.report("a", &token, report);
-        assert_eq!(report(Report::NotConnected), Ok(Order::Nothing));
+        let report = async |report| tickets.report("a", &token, report).await.unwrap();
+        assert_eq!(report(Report::NotConnected).await, Ok(Order::Nothing));
         let [destination, to, summary] = ["desk", "100", "A card."].map(String::from);
-        ticket.begin_transfer(Transfer { destination, to: to.clone(), summary: summary.clone() });
-        assert_eq!([Report::StreamEnded; 2].map(report), [Ok(Order::Dial(to)), Ok(Order::Nothing)]);
-        assert_eq!([Report::PickedUp; 2].map(report), [Ok(Order::Whisper(summary)), Ok(Order::Nothing)]);
-        let Ok(Order::Stream(next)) = report(Report::NotConnected) else { panic!("no way back") };
-        assert_eq!(report(Report::NotConnected), Err(StaleToken));
-        assert!(tickets.reissue("a").is_none() && !opens(&token));
-        drop(ticket);
-        assert!(!opens(&next));
+        let mut ticket = tickets.hold("a");
+        let transfer = Transfer { destination, to: to.clone(), summary: summary.clone() };
+        ticket.begin_transfer(&token, transfer).await.unwrap();
+        for (told, order) in
+            [(Report::StreamEnded, Order::Dial(to)), (Report::PickedUp, Order::Whisper(summary))]
+        {
+            assert_eq!([report(told).await, report(told).await], [Ok(order), Ok(Order::Nothing)]);
+        }
+        let Ok(Order::Stream(next)) = report(Report::NotConnected).await else { panic!("no way back") };
+        assert_eq!(report(Report::NotConnected).await, Err(StaleToken));
+        assert!(tickets.reissue("a").await.unwrap().is_none() && !opens(&token).await);
+        ticket.void().await;
+        assert!(!opens(&next).await);
     }
 }

@@ -18,6 +18,9 @@ pub struct Integrations {
     /// Only those that are enabled.
     pub channels: Channels,
     pub limits: Limits,
+    pub store: StoreSettings,
+    /// Their `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<ipnet::IpNet>,
     /// Where calls may be transferred to, by name.
     pub transfers: IndexMap<String, Destination>,
     /// `webhooks.conversation_ended`
@@ -25,6 +28,13 @@ pub struct Integrations {
     pub mcp_servers: Vec<McpServer>,
     /// `python.workers`
     pub python_workers: usize,
+}
+
+impl Integrations {
+    /// The name of the first transfer that has `on_outage`.
+    pub fn outage_destination(&self) -> Option<&str> {
+        self.transfers.iter().find(|(_, to)| to.on_outage).map(|(name, _)| name.as_str())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +50,13 @@ pub enum Provider {
     Ollama,
 }
 
+impl Provider {
+    /// A generative model on the user's own hardware, and so perhaps a small one.
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::SelfHosted | Self::Ollama)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct ModelSettings {
     pub provider: Provider,
@@ -51,8 +68,11 @@ pub struct ModelSettings {
     pub api_version: Option<Setting>,
     /// For a whole reply.
     pub timeout: Duration,
+    /// `tool_calls: schema`
+    pub calls_by_schema: bool,
     /// Handed to the provider: `temperature`, `reasoning_effort` and the like.
     pub parameters: Map<String, Value>,
+    pub limits: ProviderLimits,
     pub at: Location,
 }
 
@@ -63,6 +83,8 @@ pub struct Channels {
     pub socketio: Option<crate::SocketIoChannel>,
     pub slack: Option<crate::SlackChannel>,
     pub voice: Vec<crate::VoiceChannel>,
+    /// On the local engines, for `maestro talk` where `microphone` is not on.
+    pub spare_microphone: Option<crate::VoiceChannel>,
 }
 
 impl Channels {
@@ -82,8 +104,9 @@ pub struct TextChannel {
 /// What every audio channel has, resolved for the agent's language.
 #[derive(Debug, Clone)]
 pub struct VoiceSettings {
-    pub asr: SpeechEngine,
-    pub tts: SpeechEngine,
+    /// In the order in which they are tried, and never empty. Only the last may be local.
+    pub asr: Vec<SpeechEngine>,
+    pub tts: Vec<SpeechEngine>,
     pub interruptions: bool,
     pub min_words: Option<usize>,
     pub silence_timeout: Duration,
@@ -91,7 +114,7 @@ pub struct VoiceSettings {
 
 #[derive(Debug, Clone)]
 pub struct SpeechEngine {
-    /// `whisper`, `deepgram` or `deepgram_flux` for recognition; `piper` or `deepgram` for synthesis.
+    /// Such as `whisper` or `deepgram`.
     pub name: String,
     pub language: String,
     pub model: Option<Setting>,
@@ -102,7 +125,16 @@ pub struct SpeechEngine {
     pub api_key: Option<Setting>,
     /// The engine's own keys, checked for name and type: `endpointing`, `eot_threshold` and the like.
     pub options: Map<String, Value>,
+    pub limits: ProviderLimits,
     pub at: Location,
+}
+
+/// What one model or speech engine may be asked for, and how long it may be silent.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ProviderLimits {
+    pub requests: Option<Rate>,
+    pub concurrent: Option<usize>,
+    pub patience: Option<Duration>,
 }
 
 /// Written `60/min`.
@@ -112,12 +144,21 @@ pub struct Rate {
     pub per: Duration,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Limits {
     pub messages_per_sender: Rate,
     pub requests_per_address: Rate,
     pub calls_per_caller: Rate,
     pub concurrent_calls: usize,
+    pub call_length: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub struct StoreSettings {
+    /// PostgreSQL's. `None`: SQLite, in the data folder.
+    pub url: Option<Setting>,
+    /// `None`: nothing is deleted.
+    pub retention: Option<Duration>,
 }
 
 #[derive(Debug, Clone)]
@@ -150,6 +191,8 @@ pub struct Destination {
     pub to: Setting,
     /// A call goes there when this skill is completed.
     pub after_skill: Option<String>,
+    /// A call goes there when no provider is left to serve it.
+    pub on_outage: bool,
 }
 
 impl Destination {

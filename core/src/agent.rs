@@ -6,7 +6,7 @@ use crate::embedder::Embedder;
 use crate::event::Record;
 use crate::model::Models;
 use crate::references::{Embeddings, References};
-use crate::store::{Store, StoreError};
+use crate::store::{Origin, Store, StoreError};
 use crate::tools::Tools;
 use crate::{Conversation, ConversationId, Medium};
 use maestro_config::{MissingVariable, ModelSettings, Project, Provider};
@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 /// A start waits this long for a hosted embedder. After that, the index is finished in the background.
@@ -32,7 +32,14 @@ pub(crate) struct Parts {
     pub rephraser: Option<Models>,
     pub router: Option<Router>,
     pub references: Arc<References>,
-    pub abandoned_model_requests: AtomicU64,
+    pub abandoned_model_requests: Arc<AtomicU64>,
+    conversations: Arc<Conversations>,
+    _stops_indexing: DropGuard,
+}
+
+/// They outlast a reload, so that each still has one queue of turns.
+#[derive(Default)]
+struct Conversations {
     awake: Mutex<HashMap<ConversationId, Inbox>>,
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -61,11 +68,26 @@ impl Agent {
 
     /// Succeeds even while providers are unreachable.
     pub async fn start(project: Arc<Project>, tools: Tools, store: Store) -> Result<Self, StartError> {
+        Self::build(project, tools, store, Arc::default(), Arc::default()).await
+    }
+
+    /// The same agent, by another version of its project. Each turn runs by the version whose handle it came
+    /// through, and a version's workers end with its last handle.
+    pub async fn reloaded(&self, project: Arc<Project>, tools: Tools) -> Result<Self, StartError> {
+        let Parts { store, conversations, abandoned_model_requests, .. } = self.parts();
+        Self::build(project, tools, store.clone(), conversations.clone(), abandoned_model_requests.clone())
+            .await
+    }
+
+    async fn build(
+        project: Arc<Project>,
+        tools: Tools,
+        store: Store,
+        conversations: Arc<Conversations>,
+        abandoned_model_requests: Arc<AtomicU64>,
+    ) -> Result<Self, StartError> {
         let settings = &project.integrations;
-        let remote = |group: &[ModelSettings]| {
-            let group: Vec<_> = group.iter().take_while(|model| !is_builtin(model)).cloned().collect();
-            Models::new(&group, &project.env)
-        };
+        let remote = |group: &[ModelSettings]| Models::new(group, &project.env);
         let models = remote(&settings.llm)?;
         let rephrases = project
             .responses
@@ -99,7 +121,7 @@ impl Agent {
             None => embedder.map(Embeddings::Local),
         };
         let references = Arc::new(References::new(&project, embeddings)?);
-        let stopping = CancellationToken::new();
+        let stopping = conversations.stopping.child_token();
         if hosted.is_some() {
             let indexing =
                 stopping.clone().run_until_cancelled_owned(keep_indexing(references.clone(), store.clone()));
@@ -107,7 +129,6 @@ impl Agent {
         } else {
             references.embed(&store).await.map_err(StartError::Embeddings)?;
         }
-        let (awake, tasks) = (Mutex::default(), TaskTracker::new());
         Ok(Self(Arc::new(Parts {
             project,
             tools,
@@ -116,10 +137,9 @@ impl Agent {
             rephraser,
             router,
             references,
-            abandoned_model_requests: AtomicU64::new(0),
-            awake,
-            tasks,
-            stopping,
+            abandoned_model_requests,
+            conversations,
+            _stops_indexing: stopping.drop_guard(),
         })))
     }
 
@@ -132,13 +152,17 @@ impl Agent {
         self.0.abandoned_model_requests.load(Relaxed)
     }
 
+    pub fn tools(&self) -> &Tools {
+        &self.0.tools
+    }
+
     pub fn store(&self) -> &Store {
         &self.0.store
     }
 
     /// The conversation wakes, or begins, with its first turn.
     pub fn conversation(&self, id: ConversationId, medium: Medium) -> Conversation {
-        Conversation { agent: self.clone(), id, medium }
+        Conversation { agent: self.clone(), id, medium, origin: Origin::unique() }
     }
 
     /// The stored log of the conversation's latest session; empty if there is none.
@@ -146,11 +170,17 @@ impl Agent {
         self.0.store.session(id).await
     }
 
+    /// How many conversations have a task on this node.
+    pub fn awake_conversations(&self) -> usize {
+        self.awake().len()
+    }
+
     /// Waits for the turns in hand, then stops the workers.
     pub async fn shutdown(&self) {
-        self.0.stopping.cancel();
-        self.0.tasks.close();
-        self.0.tasks.wait().await;
+        let Conversations { tasks, stopping, .. } = &*self.0.conversations;
+        stopping.cancel();
+        tasks.close();
+        tasks.wait().await;
         self.0.tools.shutdown().await;
     }
 
@@ -159,7 +189,7 @@ impl Agent {
     }
 
     pub(crate) async fn stopping(&self) {
-        self.0.stopping.cancelled().await;
+        self.0.conversations.stopping.cancelled().await;
     }
 
     /// `send` runs under the lock that [`Agent::retire`] takes, so no request reaches a task that is ending.
@@ -169,7 +199,7 @@ impl Agent {
             return send(inbox);
         }
         let (inbox, queue) = Inbox::new();
-        self.0.tasks.spawn(Driver::serve(conversation.clone(), queue));
+        self.0.conversations.tasks.spawn(Driver::serve(conversation.clone(), queue));
         send(awake.entry(conversation.id.clone()).insert_entry(inbox).get())
     }
 
@@ -180,7 +210,7 @@ impl Agent {
     }
 
     fn awake(&self) -> MutexGuard<'_, HashMap<ConversationId, Inbox>> {
-        self.0.awake.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.conversations.awake.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

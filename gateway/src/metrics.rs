@@ -4,21 +4,23 @@ use crate::admin_token::AdminToken;
 use axum::Router;
 use axum::http::{HeaderMap, header};
 use axum::routing::get;
-use maestro_core::Agent;
-use maestro_voice::{Counters, Engines};
+use maestro_channels::Channels;
+use maestro_voice::Counters;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub fn routes(token: AdminToken, agent: Agent, engines: Vec<Engines>) -> Router {
+pub fn routes(token: AdminToken, channels: Arc<Channels>) -> Router {
     let serve = async move |headers: HeaderMap| {
-        token.admit(&headers).map(|()| ([(header::CONTENT_TYPE, CONTENT_TYPE)], render(&agent, &engines)))
+        token.admit(&headers).map(|()| ([(header::CONTENT_TYPE, CONTENT_TYPE)], render(&channels)))
     };
     Router::new().route("/metrics", get(serve))
 }
 
-fn render(agent: &Agent, engines: &[Engines]) -> String {
+fn render(channels: &Channels) -> String {
+    let (agent, engines) = (channels.agent(), channels.engines());
     let mut counters = vec![(
         "abandoned_model_requests",
         "Model requests that were made early and dropped because the caller went on.",
@@ -51,5 +53,12 @@ fn render(agent: &Agent, engines: &[Engines]) -> String {
         let name = format!("maestro_{name}_total");
         format!("# HELP {name} {help}\n# TYPE {name} counter\n{name} {count}\n")
     };
-    counters.into_iter().map(lines).collect()
+    let gauges = [
+        ("calls", "Calls that hold a slot.", channels.calls_in_hand()),
+        ("tasks", "Tasks of the runtime.", tokio::runtime::Handle::current().metrics().num_alive_tasks()),
+    ];
+    let gauge = |(name, help, value)| {
+        format!("# HELP maestro_{name} {help}\n# TYPE maestro_{name} gauge\nmaestro_{name} {value}\n")
+    };
+    counters.into_iter().map(lines).chain(gauges.map(gauge)).collect()
 }

@@ -23,6 +23,7 @@ mod references;
 mod reload;
 mod rest;
 mod slack;
+mod speech;
 mod stopping;
 mod store;
 mod tools;

@@ -68,6 +68,32 @@ fn texts(posts: &[Value]) -> Vec<&str> {
 }
 
 #[tokio::test]
+async fn nodes_answer_a_message_once_and_take_over_from_one_that_dies() {
+    let postgres = maestro_tests::Postgres::start().await;
+    let Workspace { project, model, slack, .. } = workspace(EVENTS_API).await;
+    crate::reload::edit(
+        &project,
+        "integrations.yml",
+        "channels:",
+        &format!("{}\nchannels:", postgres.setting()),
+    );
+    let (one, two) = tokio::join!(project.run(), project.run());
+    model.will(["First", "Lost with its node", "Second"].map(Answer::text));
+    let first = message("1.1", "hi", json!({}));
+    tokio::join!(deliver(&one, &first), deliver(&two, &first));
+    while postgres.query("SELECT 1 FROM inbox WHERE payload IS NULL").await.is_empty() {}
+    two.kill().await;
+    model.hold(true);
+    deliver(&one, &message("1.2", "more", json!({}))).await;
+    model.wait_for_requests(2).await;
+    let _three = project.run().await;
+    one.kill().await;
+    model.hold(false);
+    let posts = slack.taken(2).await;
+    assert_eq!((texts(&posts), model.requests().len()), (vec!["First", "Second"], 3));
+}
+
+#[tokio::test]
 async fn only_fresh_signed_requests_are_taken() {
     let Workspace { project, .. } = workspace(EVENTS_API).await;
     let daemon = project.run().await;

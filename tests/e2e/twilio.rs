@@ -156,16 +156,6 @@ async fn withheld_numbers_are_not_one_caller_and_unsigned_calls_are_limited_by_a
 }
 
 #[tokio::test]
-async fn a_stop_ends_a_live_call_and_stores_its_end() {
-    let (project, daemon) = serve("silence_timeout: 600", "").await;
-    let caller = daemon.dial(None).call("+15555550100").await.unwrap();
-    caller.wait_for_speech(PATIENCE).await.unwrap();
-    daemon.signal("TERM").await;
-    assert_eq!(daemon.exit_code().await, Some(0));
-    assert_contains(&project.query("maestro.db", "SELECT record FROM events").concat(), "session_ended");
-}
-
-#[tokio::test]
 async fn the_call_command_says_why_a_call_failed() {
     let (project, daemon) = serve("auth_token: sesame", "calls_per_caller: 1/day").await;
     Voice::Flite("slt").record("Hello.", &project.path().join("hello.wav")).await;

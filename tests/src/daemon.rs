@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
-const READY: &str = "ready, listening on http://";
+const READY: &str = "ready, listening on http";
 
 /// Dropping it kills the process. If the test has failed, its log is printed.
 pub struct Daemon {
@@ -36,7 +36,8 @@ impl Project {
     }
 
     pub async fn run_with(&self, arguments: &[&str]) -> Daemon {
-        let mut process = self.spawn(&[&["run", "--port", "0"], arguments].concat());
+        let any_port: &[&str] = if arguments.contains(&"--port") { &[] } else { &["--port", "0"] };
+        let mut process = self.spawn(&[&["run"], any_port, arguments].concat());
         let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
         let (writer, log) = watch::channel(String::new());
         tokio::spawn(async move {
@@ -46,7 +47,8 @@ impl Project {
         });
         let mut daemon = Daemon { process, log, address: String::new() };
         let log = daemon.wait_for_log(READY).await;
-        daemon.address = log.split(READY).nth(1).unwrap().lines().next().unwrap().into();
+        daemon.address =
+            log.split(READY).nth(1).unwrap().split("://").nth(1).unwrap().lines().next().unwrap().into();
         daemon
     }
 }
@@ -57,6 +59,17 @@ impl Daemon {
         let mut log = self.log.clone();
         let found = in_time(text, log.wait_for(|log| log.contains(text))).await;
         found.unwrap_or_else(|_| panic!("the daemon ended without logging `{text}`")).clone()
+    }
+
+    pub async fn reload(&self) {
+        self.logged_after_hangup("reloaded").await;
+    }
+
+    /// Sends SIGHUP, and returns what is logged from then until `text`.
+    pub async fn logged_after_hangup(&self, text: &str) -> String {
+        let (mut log, before) = (self.log.clone(), self.log.borrow().len());
+        self.signal("HUP").await;
+        in_time(text, log.wait_for(|log| log[before..].contains(text))).await.unwrap()[before..].into()
     }
 
     /// By SIGKILL. [`Project::run`] starts it again on the same store.
@@ -74,8 +87,21 @@ impl Daemon {
         in_time("the daemon to end", self.process.wait()).await.unwrap().code()
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.id().unwrap()
+    }
+
     pub fn peak_mebibytes(&self) -> f64 {
         maestro_stand_ins::Usage::of(self.process.id().unwrap()).expect("Linux tells it").peak_mebibytes
+    }
+
+    /// The peaks of its Python workers, added up.
+    pub fn workers_mebibytes(&self) -> f64 {
+        let mut pgrep = std::process::Command::new("pgrep");
+        let workers =
+            pgrep.args(["--parent", &self.process.id().unwrap().to_string()]).output().unwrap().stdout;
+        let usage = |worker: &str| maestro_stand_ins::Usage::of(worker.parse().ok()?);
+        String::from_utf8(workers).unwrap().lines().filter_map(usage).map(|it| it.peak_mebibytes).sum()
     }
 
     pub fn cpu(&self) -> std::time::Duration {

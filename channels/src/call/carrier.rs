@@ -29,7 +29,7 @@ pub trait Carrier: Send {
     fn close(self) -> impl Future<Output = ()> + Send;
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Transfer {
     /// Its name under `transfers`.
     pub destination: String,
@@ -47,6 +47,8 @@ pub enum Handover {
     /// The carrier has no transfers, and the caller is still there.
     Unable,
     CallerLeft,
+    /// It failed, and the caller came back to another node, which runs the call from here on.
+    Moved,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -8,16 +8,19 @@ mod recording;
 mod translate;
 
 pub use carrier::*;
+use futures_util::FutureExt;
+use maestro_core::event::Consumption;
 use maestro_core::{
-    BotMessage, Conversation, ConversationId, MessageId, Outcome, Replies, Reply, Turn, UserInput,
+    BotMessage, Conversation, ConversationId, Dismissal, MessageId, Outcome, Replies, Reply, Turn, UserInput,
 };
-use maestro_voice::{Action, Engines, Event, Input, Line};
+use maestro_voice::{Action, Engines, Event, Input, Line, Used};
 use recording::Recorder;
-use serde_json::{Map, Value};
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::Duration;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 /// A carrier that takes no data for this long is gone.
 const WRITE_DEADLINE: Duration = Duration::from_secs(5);
@@ -29,9 +32,19 @@ pub struct Setup {
     pub destinations: HashMap<String, String>,
     /// The folder, if calls are recorded.
     pub recordings: Option<PathBuf>,
+    /// From then on, callers are told that the service stops.
+    pub dismissing: CancellationToken,
+    pub longest: Duration,
 }
 
 impl Setup {
+    async fn dismissal(&self) -> Dismissal {
+        match timeout(self.longest, self.dismissing.child_token().cancelled()).await {
+            Ok(()) => Dismissal::ServiceStops,
+            Err(_) => Dismissal::CallTooLong,
+        }
+    }
+
     /// The sender must be fit for a file's name.
     pub fn recording_path(&self, ConversationId { channel, sender }: &ConversationId) -> Option<PathBuf> {
         let now = || jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
@@ -39,18 +52,18 @@ impl Setup {
     }
 }
 
-/// Runs a call to its end, and returns once the end of its session is stored. `metadata` describes the call.
+/// Runs a call to its end, and returns once the end of its session is stored.
 pub async fn run(
     carrier: impl Carrier,
     conversation: Conversation,
     setup: &Setup,
-    metadata: Map<String, Value>,
+    mut opening: Turn,
     recording: Option<PathBuf>,
 ) {
     let (format, abilities) = (carrier.format(), carrier.abilities());
     let open_line = || Line::open(&setup.engines, format, abilities);
     let mut recorder = recording.map(|path| Recorder::start(path, format));
-    let (mut carrier, mut opening) = (Some(carrier), Turn { input: UserInput::SessionStart, metadata });
+    let (mut carrier, mut dismissal) = (Some(carrier), pin!(setup.dismissal().fuse()));
     let last = loop {
         let mut call = Call {
             carrier,
@@ -63,14 +76,22 @@ pub async fn run(
             transfer: None,
             announcement: None,
             is_unannounced: false,
+            dismissal: None,
         };
-        call.drive().await;
+        if conversation.transfers_on_outage() {
+            call.line.transfer_on_outage();
+        }
+        call.drive(&mut dismissal).await;
+        let is_outage = call.line.has_given_up();
+        if is_outage {
+            call.ask_for_outage_transfer().await;
+        }
         call.announce_again(open_line).await;
         // The providers' connections are not kept while a destination rings.
         drop(call.line);
         carrier = call.carrier;
         let (Some(carrier), Some((destination, summary))) = (&mut carrier, call.transfer) else {
-            break UserInput::SessionEnd;
+            break Some(UserInput::SessionEnd);
         };
         let handover = match setup.destinations.get(&destination).cloned() {
             Some(to) => carrier.transfer(&Transfer { destination: destination.clone(), to, summary }).await,
@@ -78,13 +99,15 @@ pub async fn run(
         };
         tracing::info!(destination, outcome = ?handover, "a transfer ended");
         opening = match handover {
-            Handover::Connected => break UserInput::TransferEnded { connected: true },
-            Handover::CallerLeft => break UserInput::SessionEnd,
+            Handover::Connected => break Some(UserInput::TransferEnded { connected: true }),
+            Handover::CallerLeft => break Some(UserInput::SessionEnd),
+            Handover::Moved => break None,
+            Handover::Failed | Handover::Unable if is_outage => break Some(UserInput::SessionEnd),
             Handover::Failed | Handover::Unable => UserInput::TransferEnded { connected: false }.into(),
         };
     };
     close(carrier).await;
-    if let Ok(mut replies) = conversation.submit(last.into()) {
+    if let Some(Ok(mut replies)) = last.map(|last| conversation.submit(last.into())) {
         while replies.next().await.is_some() {}
     }
     if let Some(recorder) = recorder {
@@ -109,10 +132,12 @@ struct Call<'a, C> {
     /// The latest message that may not be interrupted.
     announcement: Option<BotMessage>,
     is_unannounced: bool,
+    /// It stands for the next typed turn.
+    dismissal: Option<Dismissal>,
 }
 
 impl<C: Carrier> Call<'_, C> {
-    async fn drive(&mut self) {
+    async fn drive(&mut self, mut dismissal: impl Future<Output = Dismissal> + Unpin) {
         let mut audio = Vec::new();
         while self.act().await {
             tokio::select! {
@@ -135,11 +160,41 @@ impl<C: Carrier> Call<'_, C> {
                 reply = next_reply(&mut self.replies) => {
                     if matches!(reply, None | Some(Reply::Done(_))) {
                         self.replies = None;
+                        self.report_use();
                     }
                     self.note(reply.as_ref());
                     self.line.handle(translate::reply(reply));
                 }
                 () = self.line.work() => {}
+                reason = &mut dismissal => {
+                    // Like typed words, it waits for the turn under way, and then takes the floor.
+                    self.dismissal = Some(reason);
+                    self.line.handle(Event::Typed(String::new()));
+                }
+            }
+        }
+        self.report_use();
+    }
+
+    fn report_use(&mut self) {
+        let Used { audio, characters } = self.line.take_used();
+        self.conversation.used(Consumption {
+            audio_seconds: audio.as_secs_f64(),
+            characters,
+            ..Default::default()
+        });
+    }
+
+    /// No voice is left for an announcement, and the caller has heard the apology.
+    async fn ask_for_outage_transfer(&mut self) {
+        self.is_unannounced = false;
+        if self.transfer.is_none()
+            && self.carrier.is_some()
+            && self.conversation.transfers_on_outage()
+            && let Ok(mut replies) = self.conversation.submit(UserInput::Outage.into())
+        {
+            while let Some(reply) = replies.next().await {
+                self.note(Some(&reply));
             }
         }
     }
@@ -175,7 +230,7 @@ impl<C: Carrier> Call<'_, C> {
             self.line.next_action();
             self.line.handle(translate::reply(Some(Reply::Message(announcement))));
             self.line.handle(Event::Closed);
-            self.drive().await;
+            self.drive(std::future::pending()).await;
         }
     }
 
@@ -216,7 +271,12 @@ impl<C: Carrier> Call<'_, C> {
     }
 
     fn begin<Busy>(&mut self, start: impl Fn(&Conversation, Turn) -> Result<Replies, Busy>, input: Input) {
-        let turn = self.opening.take().unwrap_or_else(|| translate::input(input).into());
+        let dismissal =
+            self.dismissal.take_if(|_| matches!(input, Input::Typed(_))).map(UserInput::Dismissed);
+        let turn = self
+            .opening
+            .take()
+            .unwrap_or_else(|| dismissal.unwrap_or_else(|| translate::input(input)).into());
         self.latest.clear();
         self.replies = start(self.conversation, turn).ok();
         if self.replies.is_none() {

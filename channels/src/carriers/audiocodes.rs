@@ -39,15 +39,18 @@ const FORMATS: [(&str, Format); 4] = [
 
 struct AudioCodes {
     channel: Arc<VoiceChannel>,
-    /// By call id, the way to give a call its next socket.
-    calls: Mutex<HashMap<String, mpsc::Sender<WebSocket>>>,
+    calls: Arc<Calls>,
 }
 
+/// By call id, the way to give a call its next socket.
+#[derive(Default)]
+struct Calls(Mutex<HashMap<String, mpsc::Sender<WebSocket>>>);
+
 pub fn routes(channel: Arc<VoiceChannel>, token: Option<String>) -> Router {
-    let shared = Arc::new(AudioCodes { channel: channel.clone(), calls: Mutex::default() });
+    let shared = Arc::new(AudioCodes { channel: channel.clone(), calls: channel.hub.kept() });
     let connect = async move |upgrade: WebSocketUpgrade, request: Parts| {
         let authenticate = |()| token.map_or(Ok(()), |token| admission::check_token(&request, &token));
-        channel.gate.admit(&channel.hub, &request).and_then(authenticate).map_err(|it| it.logged(NAME))?;
+        channel.gate.admit_under_way(&request).and_then(authenticate).map_err(|it| it.logged(NAME))?;
         let address = channel.address(&request);
         Ok::<_, Refusal>(channel.upgrade(upgrade, move |socket| shared.serve(socket, address)))
     };
@@ -60,7 +63,7 @@ impl AudioCodes {
         let admitted = match stream.opening(|session| session.opening.take()).await {
             Ok(Opening::Validate) => return stream.shut(close_code::NORMAL).await,
             Ok(Opening::Resume(call_id)) => {
-                let call = lock(&self.calls).get(&call_id).cloned();
+                let call = lock(&self.calls.0).get(&call_id).cloned();
                 if let Some(place) = call.and_then(|call| call.try_reserve_owned().ok())
                     && let Some(socket) = stream.socket.take()
                 {
@@ -69,6 +72,8 @@ impl AudioCodes {
                 Err(Refusal::new(Code::Forbidden, "the session to resume is unknown or over"))
             }
             Ok(Opening::NoFormat) => Err(Refusal::new(Code::BadRequest, "no `raw/` media format is offered")),
+            // Only now is it known not to be a call that resumes.
+            Ok(Opening::Start(_)) if self.channel.hub.stopping.is_cancelled() => Err(Refusal::stopping()),
             Ok(Opening::Start(call)) => self.channel.admit(call, address),
             Err(refusal) => Err(refusal),
         };
@@ -83,9 +88,9 @@ impl AudioCodes {
             }
         };
         let (sender, sockets) = mpsc::channel(1);
-        lock(&self.calls).insert(admitted.call_id.clone(), sender);
+        lock(&self.calls.0).insert(admitted.call_id.clone(), sender);
         admitted.run(Resumable { stream, sockets, lost_at: None }).await;
-        lock(&self.calls).retain(|_, call| !call.is_closed());
+        lock(&self.calls.0).retain(|_, call| !call.is_closed());
     }
 }
 

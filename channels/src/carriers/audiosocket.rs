@@ -1,18 +1,19 @@
 //! `audiosocket`: Asterisk's frames over plain TCP. Asterisk plays audio as it arrives, so we pace it.
 
 use super::stream::{self, Malformed};
-use super::{CallInfo, START_DEADLINE, VoiceChannel};
+use super::{CallInfo, START_DEADLINE, VoiceChannel, lock};
 use crate::call::{Carrier, Inbound, Outbound};
+use crate::hub::Hub;
 use crate::refusal::{Code, Refusal};
 use crate::wire;
 use maestro_voice::Abilities;
 use maestro_voice::audio::{Encoding, Format};
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::future::poll_fn;
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -35,9 +36,26 @@ const KEY: u8 = 0x03;
 const AUDIO: u8 = 0x10;
 const ERROR: u8 = 0xff;
 
-pub async fn listen(channel: Arc<VoiceChannel>, listener: TcpListener) {
-    while let Some(accepted) = channel.hub.stopping.run_until_cancelled(listener.accept()).await {
-        match accepted {
+/// A reload goes on with the listener, unless the address has changed.
+#[derive(Default)]
+struct Listeners(Mutex<HashMap<SocketAddr, Weak<TcpListener>>>);
+
+pub fn bind(hub: &Hub, address: SocketAddr) -> io::Result<Arc<TcpListener>> {
+    let listeners = hub.kept::<Listeners>();
+    let mut listeners = lock(&listeners.0);
+    if let Some(listener) = listeners.get(&address).and_then(Weak::upgrade) {
+        return Ok(listener);
+    }
+    let listener = std::net::TcpListener::bind(address)?;
+    listener.set_nonblocking(true)?;
+    let listener = Arc::new(TcpListener::from_std(listener)?);
+    listeners.insert(address, Arc::downgrade(&listener));
+    Ok(listener)
+}
+
+pub async fn listen(channel: Arc<VoiceChannel>, listener: Arc<TcpListener>) {
+    loop {
+        match listener.accept().await {
             Ok((socket, peer)) => {
                 channel.hub.sockets.spawn(serve(channel.clone(), socket, peer.ip().to_canonical()));
             }

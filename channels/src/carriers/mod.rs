@@ -5,10 +5,12 @@ mod audiosocket;
 mod browser;
 mod genesys;
 mod jambonz;
+mod microphone;
 mod open;
 pub mod stream;
 pub mod webhook;
 
+pub use microphone::Microphone;
 pub use open::{open, unfit};
 
 use crate::admission::{self, Gate};
@@ -22,7 +24,8 @@ use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::WebSocket;
 use axum::http::request::Parts;
 use axum::response::Response;
-use maestro_core::{ConversationId, Medium};
+use maestro_core::{ConversationId, Medium, Turn, UserInput};
+use maestro_voice::Seat;
 use serde_json::{Map, Value};
 use std::collections::HashSet;
 use std::net::IpAddr;
@@ -50,9 +53,12 @@ pub struct VoiceChannel {
     pub gate: Gate,
     server_url: Option<ServerUrl>,
     setup: Setup,
-    /// The ids of the calls that hold a slot.
-    calls: Mutex<HashSet<String>>,
+    calls: Arc<Calls>,
 }
+
+/// Those that hold a slot, on any channel.
+#[derive(Default)]
+struct Calls(Mutex<HashSet<ConversationId>>);
 
 /// What a carrier says of a call.
 #[derive(Default)]
@@ -68,7 +74,7 @@ pub struct CallInfo {
 pub struct Admitted {
     channel: Arc<VoiceChannel>,
     call_id: String,
-    metadata: Map<String, Value>,
+    opening: Turn,
     _slot: CallSlot,
 }
 
@@ -110,12 +116,6 @@ impl VoiceChannel {
         if !is_id(&call_id) {
             return Err(Refusal::new(Code::BadRequest, "a call's id must be 1 to 128 of `A-Za-z0-9._:-`"));
         }
-        let mut calls = lock(&self.calls);
-        if calls.contains(&call_id) {
-            return Err(Refusal::rate_limited("this call is connected already", Duration::ZERO));
-        }
-        let _slot = reserve()?;
-        calls.insert(call_id.clone());
         let facts = [
             ("call_id", Some(call_id.clone())),
             ("user_phone", user_phone),
@@ -124,7 +124,33 @@ impl VoiceChannel {
             ("answered_by", answered_by),
         ];
         metadata.extend(facts.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))));
-        Ok(Admitted { channel: self.clone(), call_id, metadata, _slot })
+        self.seat(call_id, Turn { input: UserInput::SessionStart, metadata }, reserve)
+    }
+
+    fn seat(
+        self: &Arc<Self>,
+        call_id: String,
+        opening: Turn,
+        reserve: impl FnOnce() -> Result<CallSlot, Refusal>,
+    ) -> Result<Admitted, Refusal> {
+        let id = self.conversation_id(&call_id);
+        let mut calls = lock(&self.calls.0);
+        if calls.contains(&id) {
+            return Err(Refusal::rate_limited("this call is connected already", Duration::ZERO));
+        }
+        let _slot = self.with_engines(reserve()?)?;
+        calls.insert(id);
+        Ok(Admitted { channel: self.clone(), call_id, opening, _slot })
+    }
+
+    /// Adds a share of the local engines to a slot that needs one.
+    pub fn with_engines(&self, mut slot: CallSlot) -> Result<CallSlot, Refusal> {
+        if slot.seat.is_none() && self.setup.engines.is_local() {
+            let problem =
+                "the local speech engines are full; MAESTRO_LOCAL_CALLS sets how many calls they take";
+            slot.seat = Some(Seat::take().ok_or_else(|| Refusal::rate_limited(problem, Duration::ZERO))?);
+        }
+        Ok(slot)
     }
 
     pub fn conversation_id(&self, call_id: &str) -> ConversationId {
@@ -147,14 +173,14 @@ impl VoiceChannel {
 
 impl Admitted {
     /// Returns once the call is over and its end is stored.
-    pub async fn run(mut self, carrier: impl Carrier) {
+    pub async fn run(self, carrier: impl Carrier) {
         let (channel, call_id) = (self.channel.clone(), self.call_id.clone());
-        let (id, metadata) = (channel.conversation_id(&call_id), std::mem::take(&mut self.metadata));
+        let (id, opening) = (channel.conversation_id(&call_id), self.opening.clone());
         let recording = channel.setup.recording_path(&id);
         let conversation = channel.hub.agent.conversation(id, Medium::Voice);
         tracing::info!(call_id, channel = channel.name(), "a call began");
         // Boxed, so that a socket that is never admitted costs little.
-        Box::pin(call::run(carrier, conversation, &channel.setup, metadata, recording)).await;
+        Box::pin(call::run(carrier, conversation, &channel.setup, opening, recording)).await;
         drop(self);
         tracing::info!(call_id, channel = channel.name(), "a call ended");
     }
@@ -162,7 +188,7 @@ impl Admitted {
 
 impl Drop for Admitted {
     fn drop(&mut self) {
-        lock(&self.channel.calls).remove(&self.call_id);
+        lock(&self.channel.calls.0).remove(&self.channel.conversation_id(&self.call_id));
     }
 }
 

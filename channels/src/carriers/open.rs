@@ -3,6 +3,7 @@
 use super::browser::{self, Browser};
 use super::genesys::{self, Genesys, Verifier};
 use super::jambonz::{self, Jambonz};
+use super::microphone::{self, Microphone, Room};
 use super::webhook::Webhook;
 use super::{VoiceChannel, audiocodes, audiosocket};
 use crate::admission::Gate;
@@ -11,12 +12,14 @@ use crate::hub::Hub;
 use crate::open::{OpenError, credential, server_url};
 use crate::twilio::{self, Dialler, Twilio};
 use axum::Router;
-use maestro_config::{BasicAuth, CarrierSettings, Destination, Env, Setting, VoiceSettings};
-use maestro_voice::Engines;
+use maestro_config::{
+    BasicAuth, CarrierSettings, Destination, Env, MicrophoneSettings, Setting, VoiceSettings,
+};
 use maestro_voice::audio::{Encoding, Format};
+use maestro_voice::{Engines, LocalModel, Whisper, device};
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -26,6 +29,7 @@ pub struct Opened {
     pub notices: Vec<String>,
     pub engines: Vec<Engines>,
     pub dialler: Option<Dialler>,
+    pub microphone: Option<Microphone>,
 }
 
 struct Opener<'a> {
@@ -41,9 +45,9 @@ struct Opener<'a> {
 type Settings = maestro_config::VoiceChannel;
 
 /// Blocks while it loads the local speech models.
-pub fn open(hub: &Arc<Hub>, is_proxied: bool, data_dir: &Path) -> Result<Opened, OpenError> {
+pub fn open(hub: &Arc<Hub>, is_proxied: bool) -> Result<Opened, OpenError> {
     let project = hub.agent.project();
-    let (env, recordings) = (&project.env, data_dir.join("recordings"));
+    let (env, recordings) = (&project.env, project.recordings_dir());
     let mut opener =
         Opener { hub, env, is_proxied, recordings, loaded: Vec::new(), opened: Opened::default() };
     project.integrations.channels.voice.iter().try_for_each(|settings| opener.add(settings))?;
@@ -99,6 +103,7 @@ impl<'a> Opener<'a> {
                 (browser::NAME, browser::PATH, Browser { channel, token, format, sender_header }.routes())
             }
             CarrierSettings::AudioSocket { host, port } => return self.listen(settings, host, *port),
+            CarrierSettings::Microphone(own) => return self.open_microphone(settings, own),
         };
         self.opened.routes.push((name, path, routes.merge(crate::status_route(name))));
         Ok(())
@@ -112,14 +117,32 @@ impl<'a> Opener<'a> {
             return Err(unfit(host, "AudioSocket has no credential, so this `host` needs `public: true`"));
         }
         let bind = || {
-            let listener = std::net::TcpListener::bind((address, port))?;
-            listener.set_nonblocking(true)?;
-            Ok((listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?))
+            let listener = audiosocket::bind(self.hub, (address, port).into())?;
+            Ok((listener.local_addr()?, listener))
         };
         let (bound, listener) = bind().map_err(|cause| OpenError::Listen { port, cause })?;
         let channel = self.channel(audiosocket::NAME, settings, "host", true)?;
         self.opened.notices.push(format!("{} is at tcp://{bound}", audiosocket::NAME));
-        tokio::spawn(audiosocket::listen(channel, listener));
+        self.hub.spawn_on_duty(audiosocket::listen(channel, listener));
+        Ok(())
+    }
+
+    fn open_microphone(&mut self, settings: &'a Settings, own: &MicrophoneSettings) -> Result<(), OpenError> {
+        let MicrophoneSettings { input, output, wake_phrase, echo_cancellation, begins_at_once } =
+            own.clone();
+        let resolve = |name: Option<Setting>| name.map(|name| name.resolve(self.env)).transpose();
+        let devices = device::Settings {
+            input: resolve(input)?,
+            output: resolve(output)?,
+            cancels_echo: echo_cancellation,
+        };
+        let channel = self.channel(microphone::NAME, settings, "input", true)?;
+        let model = LocalModel::for_waking(&settings.voice, self.env)?;
+        let whisper = Whisper::load(&model.path(self.env), &self.hub.agent.project().agent.language)?;
+        let awaited = wake_phrase.as_ref().map_or("a speaker".into(), |phrase| format!("\"{phrase}\""));
+        self.opened.notices.push(format!("{} waits for {awaited}", microphone::NAME));
+        self.opened.microphone =
+            Some(Room { channel, devices, whisper, wake_phrase, begins_at_once }.open()?);
         Ok(())
     }
 
@@ -140,14 +163,10 @@ impl<'a> Opener<'a> {
         notices
             .extend(recordings.iter().map(|folder| format!("{name} records calls in {}", folder.display())));
         notices.extend(gate.notice());
-        let setup = Setup { engines, destinations, recordings };
-        Ok(Arc::new(VoiceChannel {
-            hub: self.hub.clone(),
-            gate,
-            server_url,
-            setup,
-            calls: Default::default(),
-        }))
+        let (dismissing, longest) =
+            (self.hub.dismissing.clone(), self.hub.agent.project().integrations.limits.call_length);
+        let setup = Setup { engines, destinations, recordings, dismissing, longest };
+        Ok(Arc::new(VoiceChannel { hub: self.hub.clone(), gate, server_url, setup, calls: self.hub.kept() }))
     }
 
     fn engines(&mut self, voice: &'a VoiceSettings) -> Result<Engines, OpenError> {

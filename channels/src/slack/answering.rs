@@ -16,8 +16,15 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 const AFTER_STORE_FAILURE: Duration = Duration::from_secs(5);
+/// Enough for a holder that has just found nothing to answer.
+const LOCK_WAIT: Duration = Duration::from_millis(500);
 
-type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
+type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+
+enum Found {
+    Letter,
+    Nothing,
+}
 
 impl Slack {
     /// Starts the conversation's task, or tells the one that runs to look again.
@@ -34,16 +41,23 @@ impl Slack {
 
     async fn answer_all(self: Arc<Self>, id: ConversationId) {
         while !self.hub.stopping.is_cancelled() {
-            let outcome = match self.hub.agent.store().open_letter(&id).await {
-                Ok(Some(letter)) => self.answer(&id, letter).await,
-                Ok(None) if self.may_rest(&id.sender) => return,
-                other => other.map(drop).map_err(Into::into),
-            };
-            if let Err(error) = outcome {
-                tracing::error!("a slack message is kept for another try: {error}");
-                sleep(AFTER_STORE_FAILURE).await;
+            match self.answer_oldest(&id).await {
+                Ok(Found::Nothing) if self.may_rest(&id.sender) => return,
+                Ok(_) => {}
+                Err(error) => {
+                    tracing::error!("a slack message is kept for another try: {error}");
+                    sleep(AFTER_STORE_FAILURE).await;
+                }
             }
         }
+    }
+
+    async fn answer_oldest(&self, id: &ConversationId) -> Outcome<Found> {
+        let (store, name) = (self.hub.agent.store(), format!("slack {}", id.sender));
+        // Whoever has the lock looks again after each answer, and the sweep is there in case they die.
+        let Some(_lock) = store.try_lock(&name, LOCK_WAIT).await? else { return Ok(Found::Nothing) };
+        let Some(letter) = store.open_letter(id).await? else { return Ok(Found::Nothing) };
+        self.answer(id, letter).await.map(|()| Found::Letter)
     }
 
     fn may_rest(&self, sender: &str) -> bool {
@@ -96,8 +110,11 @@ impl Slack {
             ("thread_id", json!(incoming.thread)),
         ];
         let metadata = Map::from_iter(metadata.map(|(name, value)| (name.into(), value)));
-        let mut replies =
-            self.hub.agent.conversation(id.clone(), Medium::Text).submit(Turn { input, metadata })?;
+        let mut replies = self
+            .hub
+            .latest_agent()
+            .conversation(id.clone(), Medium::Text)
+            .submit(Turn { input, metadata })?;
         loop {
             match replies.next().await.ok_or("its turn could not be stored")? {
                 // The apology for a turn that was not stored. This one will be tried again instead.

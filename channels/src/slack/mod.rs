@@ -37,6 +37,7 @@ const MAX_PAYLOAD_BYTES: usize = 1024 * 1024;
 const MAX_CLOCK_SKEW_SECONDS: u64 = 300;
 /// In one conversation. Slack delivers a refused message again later.
 const MOST_WAITING: u32 = 100;
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
 struct Slack {
     hub: Arc<Hub>,
@@ -51,7 +52,6 @@ struct Slack {
     is_up: AtomicBool,
 }
 
-/// Also starts on what an earlier run acknowledged and did not answer.
 pub fn open(hub: Arc<Hub>, settings: &SlackChannel) -> Result<Router, OpenError> {
     let env = &hub.agent.project().env;
     let optional = |setting: &Option<_>| setting.as_ref().map(|setting| credential(setting, env)).transpose();
@@ -66,7 +66,10 @@ pub fn open(hub: Arc<Hub>, settings: &SlackChannel) -> Result<Router, OpenError>
         answering: Mutex::default(),
         hub: hub.clone(),
     });
-    tokio::spawn(hub.stopping.clone().run_until_cancelled_owned(slack.clone().start(app_token)));
+    hub.spawn_on_duty(slack.clone().sweep());
+    if let Some(app_token) = app_token {
+        hub.spawn_on_duty(slack.clone().keep_connected(app_token));
+    }
     let webhook = async |State(slack): State<Arc<Slack>>, request: Request| {
         slack.take_request(request).await.map_err(|refusal| refusal.logged(NAME))
     };
@@ -81,13 +84,14 @@ async fn status(State(slack): State<Arc<Slack>>) -> Response {
 }
 
 impl Slack {
-    async fn start(self: Arc<Self>, app_token: Option<String>) {
-        match self.hub.agent.store().waiting_senders(NAME).await {
-            Ok(senders) => senders.into_iter().for_each(|sender| self.wake(sender)),
-            Err(error) => tracing::error!("slack's unanswered messages cannot be read: {error}"),
-        }
-        if let Some(app_token) = app_token {
-            self.keep_connected(app_token).await;
+    /// Takes up what an earlier run, or another node, acknowledged and did not answer.
+    async fn sweep(self: Arc<Self>) {
+        loop {
+            match self.hub.agent.store().waiting_senders(NAME).await {
+                Ok(senders) => senders.into_iter().for_each(|sender| self.wake(sender)),
+                Err(error) => tracing::error!("slack's unanswered messages cannot be read: {error}"),
+            }
+            tokio::time::sleep(SWEEP_EVERY).await;
         }
     }
 
@@ -131,15 +135,8 @@ impl Slack {
             return Ok(());
         };
         let id = ConversationId { channel: NAME.into(), sender: incoming.sender(self.settings.granularity) };
-        let receipt = self
-            .hub
-            .agent
-            .store()
-            .receive(&id, incoming.key.clone(), json!(incoming).to_string(), MOST_WAITING)
-            .await;
-        match receipt.map_err(|error| {
-            Refusal::new(Code::Unavailable, format!("a message cannot be stored: {error}"))
-        })? {
+        let store = self.hub.agent.store();
+        match store.receive(&id, incoming.key.clone(), json!(incoming).to_string(), MOST_WAITING).await? {
             Receipt::New => self.wake(id.sender),
             Receipt::Known => {}
             Receipt::Full => {

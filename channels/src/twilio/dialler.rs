@@ -16,6 +16,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use maestro_config::{CALL_ENTRIES, Destination, Env, OutboundCalls};
 use maestro_core::model::http;
+use maestro_core::store::Store;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use std::collections::HashMap;
@@ -27,6 +28,7 @@ const ENDED: &str = "/webhooks/twilio_media_streams/call_ended";
 const API_DEADLINE: Duration = Duration::from_secs(10);
 /// Twilio queues calls, and by default begins one a second.
 const ANSWER_DEADLINE: Duration = Duration::from_secs(600);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 const SHAPE: &str = r#"{"to": "+15555550100"}, optionally with `metadata` and `machine_detection`"#;
 
 #[derive(Clone)]
@@ -39,13 +41,9 @@ struct Account {
     calls_url: String,
     sid: String,
     from_number: String,
-    /// By a token of ours, since a callback may come before the API has answered with the call's id.
-    placed: Mutex<HashMap<String, Placed>>,
-}
-
-struct Placed {
-    slot: CallSlot,
-    metadata: Map<String, Value>,
+    /// By a token of ours, since a callback may come before the API has answered with the call's id. A note in
+    /// the store has each call's metadata, for whichever node the callback reaches.
+    slots: Mutex<HashMap<String, CallSlot>>,
 }
 
 #[derive(Deserialize)]
@@ -83,8 +81,8 @@ impl Dialler {
         let (api, client) = service(&settings.api_base, env)?;
         let calls_url =
             format!("{}/2010-04-01/Accounts/{sid}/Calls.json", api.as_str().trim_end_matches('/'));
-        let placed = Mutex::default();
-        Ok(Self(Arc::new(Account { webhook, server_url, client, calls_url, sid, from_number, placed })))
+        let slots = Mutex::default();
+        Ok(Self(Arc::new(Account { webhook, server_url, client, calls_url, sid, from_number, slots })))
     }
 
     pub(crate) fn routes(&self) -> Router {
@@ -113,14 +111,16 @@ impl Account {
             return Err(Refusal::stopping());
         }
         metadata.retain(|key, _| !CALL_ENTRIES.contains(&key.as_str()));
-        let (slot, token) = (hub.limiter.call(Some(&to), None)?, secret::random_token());
-        lock(&self.placed).insert(token.clone(), Placed { slot, metadata });
-        tokio::spawn(self.clone().expire(token.clone()));
+        let slot = self.webhook.channel.with_engines(hub.limiter.call(Some(&to), None)?)?;
+        let token = secret::random_token();
+        self.store().put_note(&note_key(&token), json!(metadata).to_string(), ANSWER_DEADLINE).await?;
+        lock(&self.slots).insert(token.clone(), slot);
+        tokio::spawn(self.clone().keep_slot(token.clone()));
         Ok(match self.ask_twilio(&to, machine_detection, &token).await {
             Ok(call_id) => (StatusCode::CREATED, Json(json!({"call_id": call_id}))).into_response(),
             Err(Failure { problem, may_be_placed }) => {
                 if !may_be_placed {
-                    self.take(&token);
+                    self.take(&token).await?;
                 }
                 let error = if may_be_placed { "outcome_unknown" } else { "not_placed" };
                 (StatusCode::BAD_GATEWAY, Json(json!({"error": error, "message": problem}))).into_response()
@@ -161,12 +161,13 @@ impl Account {
         let (request, server_url, notice) = self.webhook.read_callback(request).await?;
         let unknown =
             || Refusal::new(Code::Forbidden, "an outbound call's token is unknown, used or expired");
-        let accepted = self.webhook.accept(&server_url, notice.call, |call| {
-            let Placed { slot, metadata } =
-                self.take(&webhook::query(&request, "token")).ok_or_else(unknown)?;
-            self.webhook.channel.admit_with(call, metadata, || Ok(slot))
-        });
-        Ok(accepted.unwrap_or_else(|refusal| {
+        let (channel, call_id) = (&self.webhook.channel, notice.call.call_id.clone());
+        let admit = async {
+            let (slot, metadata) = self.take(&webhook::query(&request, "token")).await?;
+            let reserve = || slot.map_or_else(|| channel.hub.limiter.slot(), Ok);
+            channel.admit_with(notice.call, metadata.ok_or_else(unknown)?, reserve)
+        };
+        Ok(self.webhook.accept(&server_url, &call_id, admit).await.unwrap_or_else(|refusal| {
             refusal.logged(NAME);
             self.webhook.dialect.write(Verb::HangUp)
         }))
@@ -174,20 +175,38 @@ impl Account {
 
     async fn ended(&self, request: Request) -> Result<StatusCode, Refusal> {
         let (request, _, notice) = self.webhook.read_callback(request).await?;
-        if self.take(&webhook::query(&request, "token")).is_some() {
+        if self.take(&webhook::query(&request, "token")).await?.1.is_some() {
             tracing::info!(call_id = notice.call.call_id, "an outbound call was not answered");
         }
         Ok(StatusCode::NO_CONTENT)
     }
 
-    async fn expire(self: Arc<Self>, token: String) {
-        tokio::time::sleep(ANSWER_DEADLINE).await;
-        if self.take(&token).is_some() {
+    /// Until some node has heard of the call.
+    async fn keep_slot(self: Arc<Self>, token: String) {
+        let is_awaited = async || !matches!(self.store().note(&note_key(&token)).await, Ok(None));
+        let heard_of = async {
+            while is_awaited().await {
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        };
+        if tokio::time::timeout(ANSWER_DEADLINE - 2 * LOOK_EVERY, heard_of).await.is_err() {
             tracing::warn!("nothing was heard of an outbound call; check that Twilio can reach `server_url`");
         }
+        lock(&self.slots).remove(&token);
     }
 
-    fn take(&self, token: &str) -> Option<Placed> {
-        lock(&self.placed).remove(token)
+    /// The slot, if this node keeps it, and the metadata, if the token is good.
+    async fn take(&self, token: &str) -> Result<(Option<CallSlot>, Option<Map<String, Value>>), Refusal> {
+        let slot = lock(&self.slots).remove(token);
+        let note = self.store().take_note(&note_key(token)).await?;
+        Ok((slot, note.and_then(|note| serde_json::from_str(&note).ok())))
     }
+
+    fn store(&self) -> &Store {
+        self.webhook.channel.hub.agent.store()
+    }
+}
+
+fn note_key(token: &str) -> String {
+    format!("placed {}", secret::fingerprint(token))
 }

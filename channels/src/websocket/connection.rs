@@ -1,12 +1,13 @@
 //! One chat socket, from its opening to its close.
 
-use super::in_hand::InHand;
+use super::NAME;
 use super::protocol::{Earlier, FromClient, SHAPE, ToClient};
-use super::{Chat, NAME};
 use crate::refusal::{Code, Refusal};
-use crate::{secret, text, wire};
+use crate::text::{self, TextChannel};
+use crate::{secret, wire};
 use axum::extract::ws::{Message, WebSocket, close_code};
-use maestro_core::{ConversationId, Replies, Reply, Turn, UserInput};
+use maestro_core::store::StoreError;
+use maestro_core::{BotMessage, Conversation, MessageId, Overheard, Replies, Reply, Turn, UserInput};
 use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -20,15 +21,22 @@ const MAX_IDLE: Duration = Duration::from_secs(30 * 60);
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Connection {
-    chat: Arc<Chat>,
+    chat: Arc<TextChannel>,
     socket: WebSocket,
     address: IpAddr,
     /// Set by the first frame.
-    id: Option<ConversationId>,
+    joined: Option<Joined>,
     /// Oldest first. The conversation bounds their number.
-    turns: VecDeque<(Replies, InHand)>,
+    turns: VecDeque<Replies>,
     owes_pong: bool,
     last_used: Instant,
+}
+
+struct Joined {
+    conversation: Conversation,
+    overheard: Overheard,
+    /// The last message that the client was given when it resumed.
+    resumed_at: Option<MessageId>,
 }
 
 enum Ending {
@@ -39,35 +47,34 @@ enum Ending {
 }
 
 impl Connection {
-    pub async fn serve(chat: Arc<Chat>, socket: WebSocket, address: IpAddr) {
+    pub async fn serve(chat: Arc<TextChannel>, socket: WebSocket, address: IpAddr) {
         let (turns, last_used) = (VecDeque::new(), Instant::now());
-        let mut connection = Self { chat, socket, address, id: None, turns, owes_pong: false, last_used };
+        let mut connection = Self { chat, socket, address, joined: None, turns, owes_pong: false, last_used };
         let code = match connection.converse().await {
             Ok(()) => Some(close_code::AWAY),
             Err(Ending::Gone) => None,
             Err(Ending::Close(code)) => Some(code),
             Err(Ending::Refused(refusal, code)) => connection.refuse(refusal).await.ok().map(|()| code),
         };
-        let Self { socket, turns, .. } = connection;
         if let Some(code) = code {
-            wire::close(socket, code).await;
-        }
-        for (mut replies, _in_hand) in turns {
-            while replies.next().await.is_some() {}
+            wire::close(connection.socket, code).await;
         }
     }
 
     /// Returns `Ok` once the daemon is stopping and every turn has been answered.
     async fn converse(&mut self) -> Result<(), Ending> {
-        let stopping = self.chat.channel.hub.stopping.child_token();
+        let stopping = self.chat.hub.stopping.child_token();
         let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let is_idle = self.turns.is_empty();
             tokio::select! {
                 biased;
-                reply = async { self.turns[0].0.next().await }, if !is_idle => self.pass_on(reply).await?,
+                reply = async { self.turns[0].next().await }, if !is_idle => self.pass_on(reply).await?,
                 () = stopping.cancelled(), if is_idle => return Ok(()),
+                Some(messages) = async { Some(self.joined.as_mut()?.overheard.next().await) }, if is_idle => {
+                    self.pass_on_overheard(messages).await?
+                }
                 frame = self.socket.recv() => self.read(frame.ok_or(Ending::Gone)?.map_err(broken)?).await?,
                 _ = pings.tick() => self.ping().await?,
             }
@@ -82,6 +89,14 @@ impl Connection {
             Some(reply) => self.send(reply.into()).await,
             None => self.refuse(text::not_stored()).await,
         }
+    }
+
+    async fn pass_on_overheard(&mut self, messages: Vec<BotMessage>) -> Result<(), Ending> {
+        let resumed_at = self.joined.as_ref().and_then(|joined| joined.resumed_at);
+        for message in messages.into_iter().filter(|message| Some(message.id) > resumed_at) {
+            self.send(Reply::Message(message).into()).await?;
+        }
+        Ok(())
     }
 
     async fn read(&mut self, frame: Message) -> Result<(), Ending> {
@@ -103,47 +118,48 @@ impl Connection {
     }
 
     async fn submit(&mut self, turn: Turn) -> Result<(), Ending> {
-        if self.chat.channel.hub.stopping.is_cancelled() {
+        if self.chat.hub.stopping.is_cancelled() {
             return self.refuse(Refusal::stopping()).await;
         }
-        let id = match self.id.clone() {
-            Some(id) => id,
-            None => self.open(secret::random_token(), Vec::new()).await?,
+        let mut joined = match self.joined.take() {
+            Some(joined) => joined,
+            None => {
+                let token = secret::random_token();
+                self.send(ToClient::Session { token: token.clone(), messages: Vec::new() }).await?;
+                self.join(&token)
+            }
         };
-        let sender = id.sender.clone();
-        match self.chat.channel.submit(id, Some(self.address), turn) {
-            Ok(replies) => self.turns.push_back((replies, self.chat.turns.add(sender))),
+        let submitted = self.chat.submit(&mut joined.conversation, Some(self.address), turn);
+        self.joined = Some(joined);
+        match submitted {
+            Ok(replies) => self.turns.push_back(replies),
             Err(refusal) => self.refuse(refusal).await?,
         }
         Ok(())
     }
 
     async fn resume(&mut self, token: String) -> Result<(), Ending> {
-        if self.id.is_some() {
+        if self.joined.is_some() {
             return Err(misuse("`resume` must be a connection's first frame"));
         }
-        let id = self.id_of(&token);
-        self.chat.turns.finished(&id.sender).await;
-        let log = self.chat.channel.hub.agent.session_log(&id).await.map_err(|error| {
-            let message = format!("the conversation cannot be read: {error}");
-            Ending::Refused(Refusal::new(Code::Unavailable, message), close_code::ERROR)
-        })?;
+        let joined = self.join(&token);
+        // The claim waits for a turn that is under way, on whichever node.
+        let claimed = self.chat.hub.agent.store().claim(joined.conversation.id(), None).await;
+        let refused = |error: StoreError| Ending::Refused(error.into(), close_code::ERROR);
+        let log = claimed.map(|(_, log)| log.unwrap_or_default()).map_err(refused)?;
         if log.is_empty() {
             let message = "no conversation has this token; connect again and send `start`";
             return Err(Ending::Refused(Refusal::new(Code::UnknownToken, message), close_code::POLICY));
         }
-        self.open(token, log.into_iter().filter_map(Earlier::of).collect()).await.map(drop)
-    }
-
-    async fn open(&mut self, token: String, messages: Vec<Earlier>) -> Result<ConversationId, Ending> {
-        let id = self.id_of(&token);
-        self.send(ToClient::Session { token, messages }).await?;
-        Ok(self.id.insert(id).clone())
+        let messages: Vec<_> = log.into_iter().filter_map(Earlier::of).collect();
+        self.joined = Some(Joined { resumed_at: messages.iter().filter_map(Earlier::id).max(), ..joined });
+        self.send(ToClient::Session { token, messages }).await
     }
 
     /// Whoever can read the store or a log still cannot resume a conversation.
-    fn id_of(&self, token: &str) -> ConversationId {
-        self.chat.channel.conversation_id(secret::fingerprint(token))
+    fn join(&self, token: &str) -> Joined {
+        let conversation = self.chat.conversation(secret::fingerprint(token));
+        Joined { overheard: conversation.overhear(), conversation, resumed_at: None }
     }
 
     async fn ping(&mut self) -> Result<(), Ending> {

@@ -1,7 +1,6 @@
 //! `websocket`: chat with streamed text, resumed by a token.
 
 mod connection;
-mod in_hand;
 mod protocol;
 
 use crate::refusal::{Code, Refusal};
@@ -14,7 +13,6 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use connection::Connection;
-use in_hand::TurnsInHand;
 use std::sync::Arc;
 
 pub const NAME: &str = "websocket";
@@ -22,34 +20,29 @@ pub const PATH: &str = "/webhooks/websocket/websocket";
 
 type Upgrade = Result<WebSocketUpgrade, WebSocketUpgradeRejection>;
 
-struct Chat {
-    channel: TextChannel,
-    turns: TurnsInHand,
-}
-
 pub fn routes(channel: TextChannel) -> Router {
     let router = Router::new().route(PATH, get(connect));
     let router = router.route("/webhooks/websocket", get(root)).route("/webhooks/websocket/", get(root));
-    router.with_state(Arc::new(Chat { channel, turns: TurnsInHand::default() }))
+    router.with_state(Arc::new(channel))
 }
 
-async fn root(chat: State<Arc<Chat>>, upgrade: Upgrade, request: Parts) -> Response {
+async fn root(chat: State<Arc<TextChannel>>, upgrade: Upgrade, request: Parts) -> Response {
     match upgrade {
         Ok(_) => connect(chat, upgrade, request).await,
         Err(_) => crate::status().await.into_response(),
     }
 }
 
-async fn connect(State(chat): State<Arc<Chat>>, upgrade: Upgrade, request: Parts) -> Response {
+async fn connect(State(chat): State<Arc<TextChannel>>, upgrade: Upgrade, request: Parts) -> Response {
     accept(chat, upgrade, &request).unwrap_or_else(|refusal| refusal.logged(NAME).into_response())
 }
 
-fn accept(chat: Arc<Chat>, upgrade: Upgrade, request: &Parts) -> Result<Response, Refusal> {
-    chat.channel.admit(request)?;
+fn accept(chat: Arc<TextChannel>, upgrade: Upgrade, request: &Parts) -> Result<Response, Refusal> {
+    chat.admit(request)?;
     let upgrade =
         upgrade.map_err(|_| Refusal::new(Code::BadRequest, "this path takes a WebSocket connection"))?;
     // The token may stand in a page for all to read, so it lifts no limit here.
-    let (hub, address) = (&chat.channel.hub, admission::peer(request));
+    let (hub, address) = (&chat.hub, admission::peer(request));
     hub.limiter.request(address)?;
     let tracked = hub.sockets.token();
     Ok(wire::bounded(upgrade).on_upgrade(async move |socket| {

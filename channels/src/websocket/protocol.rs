@@ -45,6 +45,10 @@ impl From<Reply> for ToClient {
 }
 
 impl Earlier {
+    pub fn id(&self) -> Option<MessageId> {
+        if let Self::Bot { id, .. } = self { Some(*id) } else { None }
+    }
+
     pub fn of(record: Record) -> Option<Self> {
         match record.event {
             Event::User { text } => Some(Self::User { text }),

@@ -2,12 +2,12 @@
 
 use super::jobs::{self, Running};
 use super::{Control, Conversation, QueuedTurn, Request};
-use crate::Reply;
-use crate::event::Record;
+use crate::event::{Consumption, Record};
 use crate::orchestrator::{Command, Input, Job, Orchestrator, Time};
 use crate::state::Session;
-use crate::store::StoreError;
+use crate::store::{Claim, StoreError};
 use crate::tools::{ContextRequest, HookPayload};
+use crate::{Medium, Reply};
 use std::future::pending;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -22,11 +22,14 @@ pub struct Driver {
     orchestrator: Orchestrator,
     /// Recorded and not yet stored.
     unsaved: Vec<Record>,
+    /// Held for a turn. A call holds it between turns too, unless a transfer may take it to another node.
+    claim: Option<Claim>,
 }
 
 /// One turn's moving parts.
 struct Run {
     replies: mpsc::UnboundedSender<Reply>,
+    control: watch::Receiver<Control>,
     /// While the turn is only proposed: the state to go back to, and how many records were unsaved then.
     checkpoint: Option<(Orchestrator, usize)>,
     /// Commands that must wait for the commit.
@@ -62,7 +65,7 @@ impl Clock {
 }
 
 impl Driver {
-    pub async fn serve(conversation: Conversation, mut queue: mpsc::UnboundedReceiver<Request>) {
+    pub async fn serve(mut conversation: Conversation, mut queue: mpsc::UnboundedReceiver<Request>) {
         let mut awake: Option<Self> = None;
         loop {
             let is_over =
@@ -75,7 +78,12 @@ impl Driver {
             };
             match request {
                 // Boxed, so that an idle conversation does not hold the room that a turn needs.
-                Some(request) => awake = Box::pin(Self::handle(awake, &conversation, request)).await,
+                Some(request) => {
+                    if let Request::Turn(queued) = &request {
+                        conversation = queued.conversation.clone();
+                    }
+                    awake = Box::pin(Self::handle(awake, &conversation, request)).await;
+                }
                 None => {
                     if let Some(driver) = &mut awake
                         && let Err(error) = driver.save().await
@@ -95,19 +103,24 @@ impl Driver {
     async fn handle(awake: Option<Self>, conversation: &Conversation, request: Request) -> Option<Self> {
         let replies = match &request {
             Request::Turn(queued) => Some(queued.replies.clone()),
-            Request::Cut { .. } => None,
+            Request::Cut { .. } | Request::Used(_) => None,
         };
         let result = async {
-            let mut driver = match awake {
-                Some(driver) => driver,
-                None => Self::wake(conversation, &conversation.agent.session_log(&conversation.id).await?),
-            };
+            let mut driver = Self::claim(awake, conversation).await?;
             match request {
                 Request::Turn(queued) => driver.run_turn(*queued).await?,
                 Request::Cut { message, heard } => {
                     driver.orchestrator.handle(Input::Cut { message, heard }, Clock::start().now());
                     driver.take_commands();
                 }
+                Request::Used(consumption) => {
+                    driver.orchestrator.handle(Input::Used(consumption), Clock::start().now());
+                    driver.take_commands();
+                }
+            }
+            if conversation.medium != Medium::Voice || driver.orchestrator.state().transferring.is_some() {
+                driver.save().await?;
+                driver.claim = None;
             }
             Ok::<_, StoreError>(driver)
         };
@@ -124,8 +137,29 @@ impl Driver {
         None
     }
 
+    /// Reads the log again if another node has added to it, or the project has been reloaded.
+    async fn claim(mut awake: Option<Self>, conversation: &Conversation) -> Result<Self, StoreError> {
+        let is_outdated = |driver: &mut Self| {
+            !std::ptr::eq(driver.conversation.agent.parts(), conversation.agent.parts())
+                || driver.conversation.medium != conversation.medium
+        };
+        if let Some(mut outdated) = awake.take_if(is_outdated) {
+            outdated.save().await?;
+        }
+        let (claim, log) = match awake.as_mut().and_then(|driver| driver.claim.take()) {
+            Some(claim) => (claim, None),
+            None => {
+                let known = awake.as_ref().map(|driver| driver.orchestrator.state().next_seq);
+                conversation.agent.store().claim(&conversation.id, known).await?
+            }
+        };
+        let driver = awake.filter(|_| log.is_none());
+        let driver = driver.unwrap_or_else(|| Self::wake(conversation, &log.unwrap_or_default()));
+        Ok(Self { claim: Some(claim), conversation: conversation.clone(), ..driver })
+    }
+
     fn wake(conversation: &Conversation, log: &[Record]) -> Self {
-        let Conversation { agent, id, medium } = conversation;
+        let Conversation { agent, id, medium, .. } = conversation;
         let orchestrator = Orchestrator::new(
             agent.project().clone(),
             agent.parts().tools.catalog().clone(),
@@ -133,17 +167,18 @@ impl Driver {
             *medium,
             log,
         );
-        Self { conversation: conversation.clone(), orchestrator, unsaved: Vec::new() }
+        Self { conversation: conversation.clone(), orchestrator, unsaved: Vec::new(), claim: None }
     }
 
     async fn run_turn(
         &mut self,
-        QueuedTurn { turn, replies, control, _place }: QueuedTurn,
+        QueuedTurn { turn, replies, control, _place, .. }: QueuedTurn,
     ) -> Result<(), StoreError> {
         let checkpoint =
             (!control.borrow().committed).then(|| (self.orchestrator.clone(), self.unsaved.len()));
         let mut run = Run {
             replies,
+            control: control.clone(),
             checkpoint,
             held: Vec::new(),
             has_asked_model: false,
@@ -167,7 +202,7 @@ impl Driver {
                         let abandoned = &self.conversation.agent.parts().abandoned_model_requests;
                         abandoned.fetch_add(run.has_asked_model.into(), Relaxed);
                         self.orchestrator = before;
-                        self.unsaved.truncate(unsaved);
+                        self.conversation.used(Consumption::of(&self.unsaved.split_off(unsaved)));
                         return Ok(());
                     }
                     if run.checkpoint.take_if(|_| change.is_some_and(|control| control.committed)).is_some() {
@@ -234,7 +269,7 @@ impl Driver {
         }
         for command in commands {
             match command {
-                Command::Start(job) => run.job = Some(jobs::start(&self.conversation, job)),
+                Command::Start(job) => run.job = Some(jobs::start(&self.conversation, job, &run.control)),
                 Command::CancelJob => run.job = None,
                 Command::Observe(payload) => tools.observe(&id, payload),
                 Command::Reply(reply) => {
@@ -251,9 +286,11 @@ impl Driver {
     }
 
     async fn save(&mut self) -> Result<(), StoreError> {
-        match std::mem::take(&mut self.unsaved) {
-            records if records.is_empty() => Ok(()),
-            records => self.conversation.agent.parts().store.append(&self.conversation.id, records).await,
+        let Conversation { agent, origin, .. } = &self.conversation;
+        match &self.claim {
+            Some(claim) => agent.store().append(claim, std::mem::take(&mut self.unsaved), *origin).await,
+            // It is given up only once everything is stored.
+            None => Ok(()),
         }
     }
 

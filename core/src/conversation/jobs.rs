@@ -1,14 +1,14 @@
 //! Does the orchestrator's jobs: everything in a turn that waits on the world.
 
-use super::Conversation;
-use crate::builtin;
-use crate::model::{ModelEvent, ModelRequest};
+use super::{Control, Conversation};
+use crate::model::{ModelEvent, ModelRequest, Models};
 use crate::orchestrator::{Input, Job};
 use crate::references::Passage;
 use crate::tools::{ContextRequest, HookError, HookPayload, HookPoint};
+use crate::{Medium, builtin};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 const CONTEXT_QUEUE: usize = 16;
 
@@ -37,7 +37,7 @@ pub async fn progress(job: &mut Option<Running>) -> Progress {
         tokio::select! {
             Some(request) = async { context.as_mut()?.recv().await } => return Progress::Context(request),
             input = inputs.next() => match input {
-                Some(text @ Input::ModelText(_)) => return Progress::Input(text),
+                Some(text @ (Input::ModelText(_) | Input::ModelRestarted)) => return Progress::Input(text),
                 input => *last = Some(input.unwrap_or_else(|| Input::ModelFailed("the reply broke off".into()))),
             },
         }
@@ -45,11 +45,11 @@ pub async fn progress(job: &mut Option<Running>) -> Progress {
     std::future::pending().await
 }
 
-pub fn start(conversation: &Conversation, job: Job) -> Running {
+pub(super) fn start(conversation: &Conversation, job: Job, control: &watch::Receiver<Control>) -> Running {
     let (conversation, mut context) = (conversation.clone(), None);
     let inputs = match job {
         Job::CallModel { request, iteration } => {
-            stream::once(call_model(conversation, request, iteration)).flatten().boxed()
+            stream::once(call_model(conversation, request, iteration, control.clone())).flatten().boxed()
         }
         Job::RunTool(invocation) => {
             let (sender, requests) = mpsc::channel(CONTEXT_QUEUE);
@@ -88,20 +88,25 @@ async fn call_model(
     conversation: Conversation,
     request: ModelRequest,
     iteration: usize,
+    mut control: watch::Receiver<Control>,
 ) -> BoxStream<'static, Input> {
     let parts = conversation.agent.parts();
+    let models = paced(&conversation, &parts.models);
+    // Early work gives way. If the turn is abandoned instead, this job is dropped with it.
+    if models.is_near_limit() && control.wait_for(|control| control.committed).await.is_err() {
+        return stream::pending().boxed();
+    }
     let request = match modify(&conversation, HookPayload::ModelRequest { request, iteration }).await {
         Ok(HookPayload::ModelRequest { request, .. }) => request,
         failure => return stream::iter([blocked(failure)]).boxed(),
     };
     if !parts.tools.catalog().modifying_hooks.contains(&HookPoint::ModelResponse) {
-        return parts
-            .models
+        return models
             .reply(request)
             .map(|event| event.map_or_else(|error| Input::ModelFailed(error.0), as_input))
             .boxed();
     }
-    let inputs = match parts.models.whole_reply(request).await {
+    let inputs = match models.whole_reply(request).await {
         Ok((text, calls, usage)) => match modify(&conversation, HookPayload::ModelResponse { text }).await {
             Ok(HookPayload::ModelResponse { text }) => {
                 vec![Input::ModelText(text), Input::ModelDone { calls, usage }]
@@ -113,9 +118,14 @@ async fn call_model(
     stream::iter(inputs).boxed()
 }
 
+fn paced(conversation: &Conversation, models: &Models) -> Models {
+    if conversation.medium == Medium::Voice { models.in_call() } else { models.clone() }
+}
+
 fn as_input(event: ModelEvent) -> Input {
     match event {
         ModelEvent::Text(text) => Input::ModelText(text),
+        ModelEvent::Restart => Input::ModelRestarted,
         ModelEvent::Done { calls, usage } => Input::ModelDone { calls, usage },
     }
 }
@@ -136,8 +146,10 @@ async fn rephrase(conversation: &Conversation, request: ModelRequest) -> Result<
     let parts = conversation.agent.parts();
     match modify(conversation, HookPayload::ModelRequest { request, iteration: 0 }).await {
         Ok(HookPayload::ModelRequest { request, .. }) => {
-            let reply = parts.rephraser.as_ref().unwrap_or(&parts.models).whole_reply(request).await;
-            reply.map(|(text, ..)| text).map_err(|error| error.0)
+            let models = paced(conversation, parts.rephraser.as_ref().unwrap_or(&parts.models));
+            let (text, _, usage) = models.whole_reply(request).await.map_err(|error| error.0)?;
+            conversation.used(usage.into());
+            Ok(text)
         }
         failure => Err(reason(failure)),
     }

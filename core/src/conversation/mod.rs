@@ -2,9 +2,13 @@
 
 mod driver;
 mod jobs;
+mod overheard;
 
 pub(crate) use driver::Driver;
+pub use overheard::Overheard;
 
+use crate::event::Consumption;
+use crate::store::Origin;
 use crate::{Agent, ConversationId, Medium, MessageId, Reply, Turn};
 use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
@@ -18,6 +22,8 @@ pub struct Conversation {
     pub(crate) agent: Agent,
     pub(crate) id: ConversationId,
     pub(crate) medium: Medium,
+    /// Shared by the handle's clones.
+    pub(crate) origin: Origin,
 }
 
 /// Too many turns are already waiting.
@@ -38,9 +44,11 @@ pub(crate) enum Request {
         message: MessageId,
         heard: usize,
     },
+    Used(Consumption),
 }
 
 pub(crate) struct QueuedTurn {
+    conversation: Conversation,
     turn: Turn,
     /// The limits on a turn bound it. A reader that stalls must not hold up a tool.
     replies: mpsc::UnboundedSender<Reply>,
@@ -66,6 +74,15 @@ impl Inbox {
 }
 
 impl Conversation {
+    pub fn id(&self) -> &ConversationId {
+        &self.id
+    }
+
+    /// Its next turns run by this version of the agent.
+    pub fn move_to(&mut self, agent: Agent) {
+        self.agent = agent;
+    }
+
     /// Runs a turn to its end, whether or not the replies are read.
     pub fn submit(&self, turn: Turn) -> Result<Replies, Busy> {
         self.enqueue(turn, true)
@@ -83,15 +100,26 @@ impl Conversation {
         self.agent.with_inbox(self, |inbox| drop(inbox.requests.send(Request::Cut { message, heard })));
     }
 
+    /// Adds to the log what providers did for this conversation.
+    pub fn used(&self, consumption: Consumption) {
+        if consumption != Consumption::default() {
+            self.agent.with_inbox(self, |inbox| drop(inbox.requests.send(Request::Used(consumption))));
+        }
+    }
+
+    /// Whether a call that can no longer be served is transferred.
+    pub fn transfers_on_outage(&self) -> bool {
+        self.agent.project().integrations.outage_destination().is_some()
+    }
+
     fn enqueue(&self, turn: Turn, committed: bool) -> Result<Replies, Busy> {
         let (sender, replies) = mpsc::unbounded_channel();
         let (control, watcher) = watch::channel(Control { committed, interrupted: false });
         self.agent.with_inbox(self, |inbox| {
             let _place = inbox.places.clone().try_acquire_owned().map_err(|_| Busy)?;
-            inbox
-                .requests
-                .send(Request::Turn(Box::new(QueuedTurn { turn, replies: sender, control: watcher, _place })))
-                .map_err(|_| Busy)
+            let queued =
+                QueuedTurn { conversation: self.clone(), turn, replies: sender, control: watcher, _place };
+            inbox.requests.send(Request::Turn(Box::new(queued))).map_err(|_| Busy)
         })?;
         Ok(Replies { replies, control })
     }

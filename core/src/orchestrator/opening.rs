@@ -5,7 +5,7 @@ use super::{Command, Job, Orchestrator, Wait};
 use crate::event::{Event, Purpose, Role, ToolOutcome};
 use crate::state::{Frame, Session};
 use crate::tools::{HookError, HookPayload, HookPoint};
-use crate::{Medium, Outcome, Reply, Turn, UserInput};
+use crate::{Dismissal, Medium, Outcome, Reply, Turn, UserInput};
 use maestro_config::{
     CALL_ENTRIES, MemoryKey, PROJECT_NAMESPACE, SYSTEM_NAMESPACE, built_in, framework, parse_set_payload,
 };
@@ -26,6 +26,8 @@ impl Orchestrator {
             UserInput::SessionEnd
             | UserInput::Silence
             | UserInput::TransferEnded { .. }
+            | UserInput::Outage
+            | UserInput::Dismissed(_)
             | UserInput::Resume => false,
             // Words that cross a goodbye start nothing: the line is about to close.
             _ => self.medium != Medium::Voice || self.state.session == Session::NotStarted,
@@ -44,6 +46,8 @@ impl Orchestrator {
                 self.end_silently(Event::TransferEnded { connected: true })
             }
             UserInput::TransferEnded { connected: false } => self.transfer_failed(),
+            UserInput::Outage => self.transfer_for_outage(),
+            UserInput::Dismissed(reason) => self.dismiss(reason),
             UserInput::Resume => self.resume_turn(was_in_tool),
             UserInput::Silence => self.check_in(),
             message => {
@@ -119,6 +123,15 @@ impl Orchestrator {
 
     fn end_silently(&mut self, reason: Event) {
         self.record(reason);
+        self.record(Event::SessionEnded);
+    }
+
+    fn dismiss(&mut self, reason: Dismissal) {
+        let response = match reason {
+            Dismissal::ServiceStops => "utter_service_stopping",
+            Dismissal::CallTooLong => "utter_call_too_long",
+        };
+        self.respond(response, Purpose::Reply);
         self.record(Event::SessionEnded);
     }
 

@@ -1,9 +1,8 @@
 //! Messages that a channel has acknowledged. Each is kept until it is answered, and its key for long enough
 //! to know it when it is delivered again.
 
-use super::{Store, StoreError};
+use super::{Result, Store, log, now};
 use crate::{ConversationId, MessageId};
-use rusqlite::{OptionalExtension, params};
 
 /// Slack's last retry comes after a day, where delayed events are turned on.
 const KEY_LIFETIME_MS: i64 = 48 * 3600 * 1000;
@@ -34,69 +33,66 @@ impl Store {
         key: String,
         payload: String,
         most_waiting: u32,
-    ) -> Result<Receipt, StoreError> {
-        let (ConversationId { channel, sender }, now) = (id.clone(), jiff::Timestamp::now().as_millisecond());
+    ) -> Result<Receipt> {
+        const KNOWN: &str = "SELECT id FROM inbox WHERE channel = ?1 AND key = ?2";
+        const WAITING: &str =
+            "SELECT count(*) FROM inbox WHERE channel = ?1 AND sender = ?2 AND payload IS NOT NULL";
+        const FORGET: &str = "DELETE FROM inbox WHERE received_at < ?1 AND payload IS NULL";
+        let (ConversationId { channel, sender }, now) = (id.clone(), now());
         self.query(move |database| {
-            let transaction = database.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-            transaction.execute("DELETE FROM inbox WHERE received_at < ? AND payload IS NULL", [now - KEY_LIFETIME_MS])?;
-            let (is_known, waiting): (bool, u32) = transaction.query_row(
-                "SELECT EXISTS (SELECT 1 FROM inbox WHERE channel = ?1 AND key = ?3),
-                        (SELECT count(*) FROM inbox WHERE channel = ?1 AND sender = ?2 AND payload IS NOT NULL)",
-                [&channel, &sender, &key],
-                |row| row.try_into(),
-            )?;
-            if is_known || waiting >= most_waiting {
-                return Ok(if is_known { Receipt::Known } else { Receipt::Full });
-            }
-            transaction.execute(
-                "INSERT INTO inbox (channel, sender, key, payload, received_at) VALUES (?, ?, ?, ?, ?)",
-                params![channel, sender, key, payload, now],
-            )?;
-            transaction.commit().map(|()| Receipt::New)
+            database.exclusively("inbox", |database| {
+                database.execute(FORGET, &[&(now - KEY_LIFETIME_MS)])?;
+                if database.value::<i64>(KNOWN, &[&channel, &key])?.is_some() {
+                    return Ok(Receipt::Known);
+                }
+                if database.value(WAITING, &[&channel, &sender])? >= Some(i64::from(most_waiting)) {
+                    return Ok(Receipt::Full);
+                }
+                let into = "inbox (channel, sender, key, payload, received_at)";
+                database.insert(into, 5, &[&channel, &sender, &key, &payload, &now]).map(|()| Receipt::New)
+            })
         })
         .await
     }
 
     /// The senders who have unanswered messages.
-    pub async fn waiting_senders(&self, channel: &'static str) -> Result<Vec<String>, StoreError> {
-        const SELECT: &str = "SELECT DISTINCT sender FROM inbox WHERE channel = ? AND payload IS NOT NULL";
-        self.query(move |database| {
-            database.prepare(SELECT)?.query_map([channel], |row| row.get(0))?.collect()
-        })
-        .await
+    pub async fn waiting_senders(&self, channel: &'static str) -> Result<Vec<String>> {
+        const SELECT: &str = "SELECT DISTINCT sender FROM inbox WHERE channel = ?1 AND payload IS NOT NULL";
+        self.query(move |database| database.column(SELECT, &[&channel])).await
     }
 
     /// Also notes where in the log the letter's turn will start.
-    pub async fn open_letter(&self, id: &ConversationId) -> Result<Option<Letter>, StoreError> {
-        let ConversationId { channel, sender } = id.clone();
+    pub async fn open_letter(&self, id: &ConversationId) -> Result<Option<Letter>> {
+        const OLDEST: &str = "SELECT id, payload, begun_at, delivered FROM inbox
+                              WHERE channel = ?1 AND sender = ?2 AND payload IS NOT NULL ORDER BY id LIMIT 1";
+        let id = id.clone();
         self.query(move |database| {
-            let position = |row: &rusqlite::Row, column| Ok::<_, rusqlite::Error>(row.get::<_, Option<i64>>(column)?.map(i64::cast_unsigned));
-            let letter = database.query_row(
-                "SELECT id, payload, begun_at, delivered FROM inbox
-                 WHERE channel = ? AND sender = ? AND payload IS NOT NULL ORDER BY id LIMIT 1",
-                [&channel, &sender],
-                |row| Ok(Letter { id: row.get(0)?, payload: row.get(1)?, begun_at: position(row, 2)?, delivered: position(row, 3)? }),
-            );
-            let Some(letter) = letter.optional()? else { return Ok(None) };
-            database.execute(
-                "UPDATE inbox SET begun_at = coalesce((SELECT next_seq FROM conversations WHERE channel = ? AND sender = ?), 0)
-                 WHERE id = ? AND begun_at IS NULL",
-                params![channel, sender, letter.id],
-            )?;
-            Ok(Some(letter))
+            let mut oldest = database.rows(OLDEST, &[&id.channel, &id.sender], |row| {
+                let position = |column| row.get::<Option<i64>>(column).map(|at| at.map(i64::cast_unsigned));
+                Ok(Letter {
+                    id: row.get(0)?,
+                    payload: row.get(1)?,
+                    begun_at: position(2)?,
+                    delivered: position(3)?,
+                })
+            })?;
+            if let Some(letter) = oldest.first().filter(|letter| letter.begun_at.is_none()) {
+                let begins_at = log::next_seq(database, &id)?.cast_signed();
+                database
+                    .execute("UPDATE inbox SET begun_at = ?1 WHERE id = ?2", &[&begins_at, &letter.id])?;
+            }
+            Ok(oldest.pop())
         })
         .await
     }
 
-    pub async fn note_delivered(&self, letter: i64, reply: MessageId) -> Result<(), StoreError> {
-        const UPDATE: &str = "UPDATE inbox SET delivered = ? WHERE id = ?";
-        self.query(move |database| database.execute(UPDATE, [reply.cast_signed(), letter]).map(drop)).await
+    pub async fn note_delivered(&self, letter: i64, reply: MessageId) -> Result<()> {
+        const UPDATE: &str = "UPDATE inbox SET delivered = ?1 WHERE id = ?2";
+        self.query(move |database| database.execute(UPDATE, &[&reply.cast_signed(), &letter]).map(drop)).await
     }
 
-    pub async fn close_letter(&self, letter: i64) -> Result<(), StoreError> {
-        self.query(move |database| {
-            database.execute("UPDATE inbox SET payload = NULL WHERE id = ?", [letter]).map(drop)
-        })
-        .await
+    pub async fn close_letter(&self, letter: i64) -> Result<()> {
+        const UPDATE: &str = "UPDATE inbox SET payload = NULL WHERE id = ?1";
+        self.query(move |database| database.execute(UPDATE, &[&letter]).map(drop)).await
     }
 }

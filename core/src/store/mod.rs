@@ -1,34 +1,55 @@
-//! Where conversations are kept.
+//! Where conversations are kept: in SQLite, or in PostgreSQL for several nodes.
 
+mod copy;
+mod database;
+mod embeddings;
+mod feed;
 mod inbox;
+mod lane;
+mod log;
+mod notes;
+mod place;
+mod postgres;
 mod reports;
+mod retention;
 mod schema;
+mod secrets;
 mod sqlite;
 #[cfg(test)]
 mod tests;
 
+pub use feed::{Change, Origin, Watcher};
 pub use inbox::{Letter, Receipt};
+pub use lane::Lock;
+pub use log::Claim;
+pub use place::Place;
 pub use reports::Due;
 
-use crate::ConversationId;
-use crate::event::Record;
-use rusqlite::Connection;
-use sqlite::Append;
-use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use database::{Database, LockKey};
+use feed::Feed;
+use lane::Lane;
+use maestro_config::Project;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::Mutex as AsyncMutex;
+use tokio::time::{Instant, sleep};
 
-/// Jobs that may wait for the database, and so also the most appends in one commit.
-const QUEUE: usize = 1024;
-/// Well over the wait for another process's lock, so that only a stuck disk reaches it.
-const DEADLINE: Duration = Duration::from_secs(30);
+/// Several hide the network's round trips. SQLite has one writer at a time anyway.
+const POSTGRES_WRITERS: usize = 4;
+const LOCK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+
+type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[derive(Clone)]
-pub struct Store {
-    jobs: mpsc::Sender<Job>,
+pub struct Store(Arc<Lanes>);
+
+struct Lanes {
+    writers: Vec<Lane>,
+    /// For reads that may be slow, so that no turn waits behind one.
+    reader: Lane,
+    feed: Arc<Feed>,
     /// Set while sessions are noted for reports: how long an idle one lasts.
-    noted_expiry: Arc<OnceLock<Option<Duration>>>,
+    noted_expiry: Mutex<Option<Option<Duration>>>,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -47,122 +68,106 @@ impl From<std::io::Error> for StoreError {
     }
 }
 
-type Answer<T> = oneshot::Sender<Result<T, StoreError>>;
-
-enum Job {
-    Append(Append, Answer<()>),
-    Other(Box<dyn FnOnce(&mut Connection) + Send>),
-}
-
 impl Store {
-    /// Opens, creates or migrates the database in `data_dir`.
-    pub async fn open(data_dir: &Path) -> Result<Self, StoreError> {
-        let folder = data_dir.to_owned();
-        let opened = Self::start(move || schema::open(&folder)).await;
+    /// All who ask for one store while it is open share its connections.
+    pub async fn for_project(project: &Project) -> Result<Self> {
+        static OPEN: AsyncMutex<Vec<(Place, Weak<Lanes>)>> = AsyncMutex::const_new(Vec::new());
+        let (place, mut open) = (Place::of(project)?, OPEN.lock().await);
+        open.retain(|(_, lanes)| lanes.strong_count() > 0);
+        if let Some(lanes) = open.iter().find(|(known, _)| *known == place).and_then(|(_, it)| it.upgrade()) {
+            return Ok(Self(lanes));
+        }
+        let store = Self::open(place.clone()).await?;
+        open.push((place, Arc::downgrade(&store.0)));
+        Ok(store)
+    }
+
+    /// Whether opening it would find one, without asking a server.
+    pub fn exists(project: &Project) -> bool {
+        project.integrations.store.url.is_some() || project.data_dir().join(sqlite::FILE).exists()
+    }
+
+    /// Opens, creates or migrates the database.
+    pub async fn open(place: Place) -> Result<Self> {
+        let feed = Feed::new();
+        let lane = |open: fn(&Place) -> Result<Database>| {
+            let place = place.clone();
+            Lane::start(feed.clone(), move || open(&place))
+        };
+        let opened = async {
+            let mut writers = vec![lane(Place::open).await?];
+            if let Some(server) = place.server.clone() {
+                for _ in 1..POSTGRES_WRITERS {
+                    writers.push(lane(Place::connect).await?);
+                }
+                feed.listen(server).await?;
+            }
+            Ok(Self::of(writers, lane(Place::connect).await?, feed.clone()))
+        };
         opened
-            .map_err(|error| StoreError(format!("cannot open the store in {}: {error}", data_dir.display())))
+            .await
+            .map_err(|error: StoreError| StoreError(format!("cannot open the store in {place}: {error}")))
     }
 
     /// For conversations that need not outlive the process.
-    pub async fn in_memory() -> Result<Self, StoreError> {
-        Self::start(schema::open_in_memory).await
+    pub async fn in_memory() -> Result<Self> {
+        let feed = Feed::new();
+        let open = || {
+            let mut database = Database::Sqlite(sqlite::Sqlite::open(":memory:")?);
+            schema::migrate(&mut database, schema::VERSION).map(|()| database)
+        };
+        let lane = Lane::start(feed.clone(), open).await?;
+        Ok(Self::of(vec![lane.clone()], lane, feed))
     }
 
-    /// Durable once it returns, and all or nothing. Fails unless `records` continue the stored log.
-    pub async fn append(&self, id: &ConversationId, records: Vec<Record>) -> Result<(), StoreError> {
-        let schedule = self.noted_expiry.get().and_then(|expiry| reports::Schedule::new(&records, *expiry));
-        match Append::new(id, &records, schedule)? {
-            Some(append) => self.submit(|answer| Job::Append(append, answer)).await,
-            None => Ok(()),
-        }
+    /// Fails if another still has it after `wait`.
+    pub async fn lock(&self, name: &str, wait: Duration) -> Result<Lock> {
+        self.try_lock(name, wait)
+            .await?
+            .ok_or_else(|| StoreError(format!("`{name}` is still in use after {wait:?}")))
     }
 
-    /// The log from its latest `SessionStarted` on.
-    pub async fn session(&self, id: &ConversationId) -> Result<Vec<Record>, StoreError> {
-        let id = id.clone();
-        parse_records(&self.query(move |database| sqlite::session(database, &id)).await?)
+    pub async fn try_lock(&self, name: &str, wait: Duration) -> Result<Option<Lock>> {
+        Ok(self.lock_and(LockKey::of(&["named", name]), wait, |_| Ok(())).await?.map(|(lock, ())| lock))
     }
 
-    /// The vector last cached under each key, where there is one.
-    pub async fn embeddings(&self, keys: Vec<String>) -> Result<Vec<Option<Vec<f32>>>, StoreError> {
-        self.query(move |database| sqlite::embeddings(database, &keys)).await
+    fn of(writers: Vec<Lane>, reader: Lane, feed: Arc<Feed>) -> Self {
+        Self(Arc::new(Lanes { writers, reader, feed, noted_expiry: Mutex::default() }))
     }
 
-    /// Replaces the whole cache of embeddings.
-    pub async fn keep_embeddings(&self, vectors: Vec<(String, Vec<f32>)>) -> Result<(), StoreError> {
-        self.query(move |database| sqlite::keep_embeddings(database, &vectors)).await
-    }
-
-    async fn start(
-        open: impl FnOnce() -> Result<Connection, StoreError> + Send + 'static,
-    ) -> Result<Self, StoreError> {
-        let (jobs, queue) = mpsc::channel(QUEUE);
-        let (answer, opened) = oneshot::channel();
-        std::thread::Builder::new().name("store".into()).spawn(move || match open() {
-            Ok(database) => {
-                _ = answer.send(Ok(()));
-                serve(database, queue);
+    async fn lock_and<T: Send + 'static>(
+        &self,
+        key: LockKey,
+        wait: Duration,
+        then: impl Fn(&mut Database) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<Option<(Lock, T)>> {
+        let (lane, deadline) =
+            (&self.0.writers[key.0 as usize % self.0.writers.len()], Instant::now() + wait);
+        loop {
+            let taken = lane.try_lock(key, then.clone()).await?;
+            if taken.is_some() || Instant::now() >= deadline {
+                return Ok(taken);
             }
-            Err(error) => _ = answer.send(Err(error)),
-        })?;
-        in_time(async { opened.await.ok() }).await.map(|()| Self { jobs, noted_expiry: Arc::default() })
+            sleep(LOCK_AGAIN_AFTER).await;
+        }
     }
 
     async fn query<T: Send + 'static>(
         &self,
-        query: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        self.submit(|answer| {
-            Job::Other(Box::new(|database| _ = answer.send(query(database).map_err(Into::into))))
-        })
-        .await
+        query: impl FnOnce(&mut Database) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.writers[0].query(query).await
     }
 
-    async fn submit<T>(&self, job: impl FnOnce(Answer<T>) -> Job) -> Result<T, StoreError> {
-        let (answer, answered) = oneshot::channel();
-        in_time(async {
-            self.jobs.send(job(answer)).await.ok()?;
-            answered.await.ok()
-        })
-        .await
+    async fn browse<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Database) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.reader.query(read).await
     }
 }
 
-fn parse_records(rows: &[String]) -> Result<Vec<Record>, StoreError> {
-    let unreadable = |error| StoreError(format!("a stored event is unreadable: {error}"));
-    rows.iter().map(|row| serde_json::from_str(row).map_err(unreadable)).collect()
-}
-
-async fn in_time<T>(answer: impl Future<Output = Option<Result<T, StoreError>>>) -> Result<T, StoreError> {
-    match tokio::time::timeout(DEADLINE, answer).await {
-        Ok(answer) => answer.unwrap_or_else(|| Err(StoreError("the store has stopped".into()))),
-        Err(_) => Err(StoreError(format!("the store did not answer within {DEADLINE:?}"))),
-    }
-}
-
-/// Whatever queued up during one commit shares the next, so a slow disk costs latency and not throughput.
-fn serve(mut database: Connection, mut queue: mpsc::Receiver<Job>) {
-    let mut batch = Vec::new();
-    while queue.blocking_recv_many(&mut batch, QUEUE) > 0 {
-        let (mut appends, mut answers, mut others) = (Vec::new(), Vec::new(), Vec::new());
-        for job in batch.drain(..) {
-            match job {
-                Job::Append(append, answer) => {
-                    appends.push(append);
-                    answers.push(answer);
-                }
-                Job::Other(job) => others.push(job),
-            }
-        }
-        if !appends.is_empty() {
-            let results = sqlite::commit(&mut database, &appends);
-            let results = results.unwrap_or_else(|error| vec![Err(error.into()); appends.len()]);
-            for (answer, result) in answers.into_iter().zip(results) {
-                _ = answer.send(result);
-            }
-        }
-        for job in others {
-            job(&mut database);
-        }
-    }
+/// In milliseconds since the Unix epoch.
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
 }

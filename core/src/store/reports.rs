@@ -1,9 +1,11 @@
 //! Sessions whose end has yet to be reported. Each is noted in the commit that starts it, so none is missed.
 
-use super::{Store, StoreError, parse_records};
+use super::database::Database;
+use super::log::{parse_records, rows_within, starts_session};
+use super::{Result, Store, now};
 use crate::ConversationId;
 use crate::event::{Event, Record};
-use rusqlite::{Connection, OptionalExtension, Result, params};
+use std::sync::PoisonError;
 use std::time::Duration;
 
 /// What an append does to its conversation's reports.
@@ -28,81 +30,72 @@ pub struct Due {
 impl Schedule {
     /// `None` for records that follow the end of a session, such as what was heard of its goodbye.
     pub fn new(records: &[Record], expiry: Option<Duration>) -> Option<Self> {
-        let now = records.iter().rfind(|record| !matches!(record.event, Event::Cut { .. }))?.at;
-        let is_boundary =
-            |record: &&Record| matches!(record.event, Event::SessionStarted { .. } | Event::SessionEnded);
+        let now = records
+            .iter()
+            .rfind(|record| !matches!(record.event, Event::Cut { .. } | Event::Used { .. }))?
+            .at;
+        let is_boundary = |record: &&Record| starts_session(record) || record.event == Event::SessionEnded;
         let has_ended =
             records.iter().rfind(is_boundary).is_some_and(|record| record.event == Event::SessionEnded);
         let lasts = expiry.and_then(|expiry| i64::try_from(expiry.as_millis()).ok()).unwrap_or(i64::MAX);
-        let started = records.iter().rfind(|record| matches!(record.event, Event::SessionStarted { .. }));
+        let started = records.iter().rfind(|record| starts_session(record));
         let due_at = if has_ended { now } else { now.saturating_add(lasts) };
         Some(Self { started: started.map(|record| record.seq.cast_signed()), due_at, now })
     }
 
-    /// Runs before the conversation's `session_seq` moves on.
-    pub fn apply(&self, database: &Connection, conversation: i64) -> Result<()> {
-        database
-            .prepare_cached(
-                "UPDATE reports SET due_at = ?1 WHERE conversation = ?2 AND attempts = 0
-                 AND first_seq = (SELECT session_seq FROM conversations WHERE id = ?2)",
-            )?
-            .execute([if self.started.is_some() { self.now } else { self.due_at }, conversation])?;
-        if let Some(first_seq) = self.started {
-            database
-                .prepare_cached("INSERT INTO reports (conversation, first_seq, due_at) VALUES (?, ?, ?)")?
-                .execute([conversation, first_seq, self.due_at])?;
-        }
-        Ok(())
+    pub fn apply(&self, database: &mut Database, conversation: i64) -> Result<()> {
+        database.execute(
+            "UPDATE reports SET due_at = ?1 WHERE conversation = ?2 AND attempts = 0
+             AND first_seq = (SELECT max(first_seq) FROM reports WHERE conversation = ?2)",
+            &[if self.started.is_some() { &self.now } else { &self.due_at }, &conversation],
+        )?;
+        let Some(first_seq) = self.started else { return Ok(()) };
+        database.insert(
+            "reports (conversation, first_seq, due_at)",
+            3,
+            &[&conversation, &first_seq, &self.due_at],
+        )
     }
 }
 
 impl Store {
-    /// From now on, sessions that start are noted. One that is idle for `expiry` is over.
-    pub fn note_sessions(&self, expiry: Option<Duration>) {
-        self.noted_expiry.get_or_init(|| expiry);
+    /// With `Some`, sessions that start from now on are noted. One that is idle for that long is over.
+    pub fn note_sessions(&self, expiry: Option<Option<Duration>>) {
+        *self.0.noted_expiry.lock().unwrap_or_else(PoisonError::into_inner) = expiry;
     }
 
-    /// Takes the session that has been due longest, and leaves it alone for `lease`.
-    pub async fn take_due_report(&self, lease: Duration) -> Result<Option<Due>, StoreError> {
-        let now = jiff::Timestamp::now().as_millisecond();
-        let taken = self.query(move |database| take(database, now, now + lease.as_millis() as i64)).await?;
-        taken.map(|(due, rows)| Ok(Due { log: parse_records(&rows)?, ..due })).transpose()
+    /// Takes the session that has been due longest, and has every node leave it alone for `lease`.
+    pub async fn take_due_report(&self, lease: Duration) -> Result<Option<Due>> {
+        self.query(move |database| take(database, now() + lease.as_millis() as i64)).await
     }
 
-    pub async fn retry_report(&self, id: i64, after: Duration) -> Result<(), StoreError> {
-        let due_at = jiff::Timestamp::now().as_millisecond() + after.as_millis() as i64;
-        self.query(move |database| {
-            database.execute("UPDATE reports SET due_at = ? WHERE id = ?", [due_at, id]).map(drop)
-        })
-        .await
+    pub async fn retry_report(&self, id: i64, after: Duration) -> Result<()> {
+        const UPDATE: &str = "UPDATE reports SET due_at = ?1 WHERE id = ?2";
+        let due_at = now() + after.as_millis() as i64;
+        self.query(move |database| database.execute(UPDATE, &[&due_at, &id]).map(drop)).await
     }
 
-    pub async fn finish_report(&self, id: i64) -> Result<(), StoreError> {
-        self.query(move |database| database.execute("DELETE FROM reports WHERE id = ?", [id]).map(drop)).await
+    pub async fn finish_report(&self, id: i64) -> Result<()> {
+        self.query(move |database| database.execute("DELETE FROM reports WHERE id = ?1", &[&id]).map(drop))
+            .await
     }
 }
 
-fn take(database: &Connection, now: i64, until: i64) -> Result<Option<(Due, Vec<String>)>> {
-    let taken = database.query_row(
-        "UPDATE reports SET due_at = ?, attempts = attempts + 1
-         WHERE id = (SELECT id FROM reports WHERE due_at <= ? ORDER BY due_at LIMIT 1)
-         RETURNING id, conversation, first_seq, attempts",
-        [until, now],
-        |row| <(i64, i64, i64, u32)>::try_from(row),
-    );
-    let Some((id, conversation, first_seq, attempts)) = taken.optional()? else { return Ok(None) };
-    let (channel, sender, next_session): (String, String, Option<i64>) = database.query_row(
-        "SELECT channel, sender, (SELECT seq FROM events WHERE conversation = ?1 AND seq > ?2
-                                  AND record ->> 'event' = 'session_started' ORDER BY seq LIMIT 1)
-         FROM conversations WHERE id = ?1",
-        [conversation, first_seq],
-        |row| row.try_into(),
-    )?;
-    let mut select = database
-        .prepare("SELECT record FROM events WHERE conversation = ? AND seq >= ? AND seq < ? ORDER BY seq")?;
-    let rows = select
-        .query_map(params![conversation, first_seq, next_session.unwrap_or(i64::MAX)], |row| row.get(0))?;
-    let conversation = ConversationId { channel, sender };
-    let due = Due { id, conversation, attempts, log: Vec::new(), is_replaced: next_session.is_some() };
-    Ok(Some((due, rows.collect::<Result<_>>()?)))
+fn take(database: &mut Database, until: i64) -> Result<Option<Due>> {
+    // PostgreSQL checks the outer condition again once a rival has committed.
+    const TAKE: &str = "
+        UPDATE reports SET due_at = ?1, attempts = attempts + 1
+        WHERE due_at <= ?2 AND id = (SELECT id FROM reports WHERE due_at <= ?2 ORDER BY due_at LIMIT 1)
+        RETURNING id, first_seq, attempts,
+            (SELECT channel FROM conversations WHERE conversations.id = conversation),
+            (SELECT sender FROM conversations WHERE conversations.id = conversation)";
+    let mut taken = database.rows(TAKE, &[&until, &now()], |row| {
+        let conversation = ConversationId { channel: row.get(3)?, sender: row.get(4)? };
+        Ok((row.get(0)?, row.get(1)?, row.get::<i64>(2)? as u32, conversation))
+    })?;
+    let Some((id, first_seq, attempts, conversation)) = taken.pop() else { return Ok(None) };
+    let mut log = parse_records(&rows_within(database, &conversation, first_seq..i64::MAX)?)?;
+    let next_session = log.iter().skip(1).position(starts_session);
+    log.truncate(next_session.map_or(usize::MAX, |at| at + 1));
+    Ok(Some(Due { id, conversation, attempts, log, is_replaced: next_session.is_some() }))
 }

@@ -1,27 +1,24 @@
 //! `maestro run`
 
-use crate::admin_token::AdminToken;
-use crate::server::Bound;
-use crate::startup::{BadConfiguration, data_dir, start_agent};
-use crate::{calls, metrics};
+use crate::daemon::{Source, Version};
+use crate::saves::Saves;
+use crate::server::{Bound, Server, Site};
+use crate::{systemd, tls};
 use anyhow::{Result, bail};
-use axum::http::StatusCode;
-use axum::routing::get;
-use axum::{Json, Router};
-use maestro_channels::{Channels, OpenError};
-use maestro_core::Agent;
-use serde_json::json;
 use std::path::PathBuf;
 use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 /// In the log, the address follows it.
 pub const READY: &str = "ready, listening on http://";
-/// After a signal, calls have this long to end by themselves.
-const CALL_GRACE: Duration = Duration::from_secs(10);
-/// Under the 30 s that Kubernetes allows by default.
+/// After the drain: for the last callers' goodbyes, and for the turns in hand.
 const STOP_DEADLINE: Duration = Duration::from_secs(25);
+/// When a port is handed over, for the requests that reached this daemon just before.
+const HANDOVER: Duration = Duration::from_secs(1);
+/// A carrier asks what comes next once a stream is over, and plays an error if nobody answers.
+const LAST_CALLBACKS: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,62 +34,114 @@ pub struct Arguments {
     /// A file to use in place of integrations.yml
     #[arg(long, value_name = "FILE")]
     integrations: Option<PathBuf>,
+    /// Reload the project whenever one of its files is saved
+    #[arg(long)]
+    watch: bool,
+    /// How long calls may go on after SIGTERM
+    #[arg(long, env = "MAESTRO_DRAIN", value_name = "SECONDS", default_value_t = 300)]
+    drain: u32,
+    /// Let the next daemon listen on the same port, and leave the port to it on SIGTERM
+    #[arg(long)]
+    share_port: bool,
+    #[command(flatten)]
+    tls: tls::Files,
 }
 
-pub async fn run(Arguments { dir, host, port, integrations }: Arguments) -> Result<()> {
+struct Daemon {
+    source: Source,
+    tls: tls::Files,
+    version: Version,
+    server: Server,
+    stopping: CancellationToken,
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { dir, host, port, integrations, watch, drain, share_port, tls } = arguments;
     // A call takes up to three descriptors, and the usual soft limit is 1024.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files: {error}");
     }
-    let agent = start_agent(&dir, integrations.as_deref(), true).await?;
-    let bound = Bound::to(&host, port).await?;
-    let channels = open_channels(agent.clone()).await?;
+    // First, since SIGHUP would otherwise end a daemon that is still starting.
+    let hangups = signal(SignalKind::hangup())?;
+    let (source, stopping, acceptor) = (Source { dir, integrations }, CancellationToken::new(), tls.load()?);
+    let agent = source.start_agent().await?;
+    let saves = watch.then(|| Saves::watch(&source)).transpose()?;
+    let bound = Bound::to(&host, port, share_port).await?;
+    let version = Version::first(agent).await?;
     let mut signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-    let stopping = CancellationToken::new();
-    let token = AdminToken::load(&agent.project().env, &data_dir(agent.project()))?;
-    let metrics = metrics::routes(token.clone(), agent.clone(), channels.engines().to_vec());
-    let calls = calls::routes(token, channels.dialler().cloned());
-    let server =
-        bound.serve(channels.router().merge(probes(stopping.clone())).merge(metrics).merge(calls))?;
-    channels.announce(server.address);
-    tracing::info!("{READY}{}", server.address);
+    let (has_tls, router) = (acceptor.is_some(), version.router(&stopping));
+    let server = bound.serve(Site { router, tls: acceptor })?;
+    version.channels.announce(server.address, has_tls);
+    tracing::info!(
+        "{}{}",
+        if has_tls { READY.replace("http", "https") } else { READY.into() },
+        server.address
+    );
+    systemd::watch(version.channels.agent().store().clone());
+    systemd::ready();
 
-    next_signal(&mut signals).await;
-    stopping.cancel();
-    let stop = async {
-        tracing::info!("stopping once the turns in hand are finished; a second signal stops at once");
-        channels.drain(CALL_GRACE).await;
-        server.close().await;
-        agent.shutdown().await;
-    };
+    let mut daemon = Daemon { source, tls, version, server, stopping };
     tokio::select! {
-        () = stop => tracing::info!("stopped"),
-        () = tokio::time::sleep(STOP_DEADLINE) => bail!("stopped with work still in hand after {STOP_DEADLINE:?}"),
+        () = daemon.keep_reloading(hangups, saves) => {}
+        () = next_signal(&mut signals) => {}
+    }
+    systemd::stopping();
+    let drain = Duration::from_secs(drain.into());
+    let deadline = drain + STOP_DEADLINE;
+    tokio::select! {
+        () = daemon.stop(drain, share_port) => tracing::info!("stopped"),
+        () = sleep(deadline) => bail!("stopped with work still in hand after {deadline:?}"),
         () = next_signal(&mut signals) => bail!("stopped with work still in hand"),
     }
     Ok(())
 }
 
-async fn open_channels(agent: Agent) -> Result<Channels> {
-    let data_dir = data_dir(agent.project());
-    tokio::task::spawn_blocking(move || Channels::open(agent, &data_dir)).await?.map_err(
-        |error| match error {
-            OpenError::Listen { .. } => error.into(),
-            OpenError::Voice(maestro_voice::Error::Model { .. } | maestro_voice::Error::Engine { .. }) => {
-                error.into()
+impl Daemon {
+    async fn keep_reloading(&mut self, mut hangups: Signal, mut saves: Option<Saves>) {
+        loop {
+            tokio::select! {
+                _ = hangups.recv() => {}
+                Some(()) = async { Some(saves.as_mut()?.next().await) } => {}
             }
-            setting => BadConfiguration(setting.to_string()).into(),
-        },
-    )
-}
+            systemd::reloading();
+            match self.reload().await {
+                Ok(()) => tracing::info!("reloaded; calls in hand keep the version that they began with"),
+                Err(error) => {
+                    tracing::error!("the reload is refused, and the last version goes on: {error:#}")
+                }
+            }
+            systemd::ready();
+        }
+    }
 
-/// They ignore remote providers: a restart would not bring one back.
-fn probes(stopping: CancellationToken) -> Router {
-    let ready = async move || match stopping.is_cancelled() {
-        false => (StatusCode::OK, Json(json!({"status": "ok"}))),
-        true => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": "stopping"}))),
-    };
-    Router::new().route("/healthz", get(async || Json(json!({"status": "ok"})))).route("/readyz", get(ready))
+    async fn reload(&mut self) -> Result<()> {
+        let tls = self.tls.load()?;
+        let (has_tls, version) = (tls.is_some(), self.version.next(&self.source).await?);
+        self.server.replace(Site { router: version.router(&self.stopping), tls });
+        version.channels.announce(self.server.address, has_tls);
+        self.version = version;
+        Ok(())
+    }
+
+    async fn stop(&self, drain: Duration, hands_port_over: bool) {
+        let channels = &self.version.channels;
+        self.stopping.cancel();
+        let calls = channels.calls_in_hand();
+        tracing::info!(
+            calls,
+            "stopping once the turns and calls in hand are over; a second signal stops at once"
+        );
+        if hands_port_over {
+            _ = timeout(HANDOVER, self.server.close()).await;
+            tracing::info!("left the port to the daemons that share it");
+        }
+        channels.drain(drain).await;
+        if calls > 0 && !hands_port_over {
+            sleep(LAST_CALLBACKS).await;
+        }
+        self.server.close().await;
+        channels.agent().shutdown().await;
+    }
 }
 
 async fn next_signal([terminate, interrupt]: &mut [Signal; 2]) {

@@ -1,6 +1,7 @@
 //! Calls over every carrier, on the stand-ins for Deepgram and the model.
 
 mod conformance;
+mod deploys;
 mod outbound;
 mod particulars;
 mod recording;

@@ -12,6 +12,8 @@ use crate::{Daemon, in_time};
 use handset::{Handset, Order};
 use maestro_channels::secret::random_token;
 use maestro_voice::audio::Clip;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
@@ -46,7 +48,9 @@ pub struct Call {
     /// For a call that the daemon placed, the URL to ask once it is answered.
     pub answer_url: Option<String>,
     /// The daemon's, for this carrier.
-    address: String,
+    pub address: String,
+    /// Where each request goes in turn, in place of `address`.
+    pub nodes: Arc<Mutex<VecDeque<String>>>,
 }
 
 /// What the caller and the carrier have seen so far.
@@ -122,11 +126,20 @@ impl Carrier {
             offered_format: "raw/lpcm16",
             answer_url: None,
             address,
+            nodes: Arc::default(),
         }
     }
 }
 
 impl Call {
+    /// As behind a load balancer that takes turns.
+    pub fn spread_over(self, daemons: &[&Daemon]) -> Self {
+        Self {
+            nodes: Arc::new(Mutex::new(daemons.iter().map(|daemon| daemon.address.clone()).collect())),
+            ..self
+        }
+    }
+
     pub fn dial(&self) -> Phone {
         let ((orders, inbox), (writer, seen)) = (mpsc::unbounded_channel(), watch::channel(Seen::default()));
         let (call, mut handset) = (self.clone(), Handset::new(inbox, writer.clone()));
@@ -148,7 +161,9 @@ impl Call {
     /// Where the proxy sends a request for a public URL.
     fn proxied(&self, url: &str) -> String {
         let (scheme, path) = url.split_once(&format!("s://{PUBLIC_HOST}/")).expect(url);
-        format!("{scheme}://{}/{path}", self.address)
+        let mut nodes = self.nodes.lock().unwrap();
+        let next = nodes.pop_front().inspect(|node| nodes.push_back(node.clone()));
+        format!("{scheme}://{}/{path}", next.as_ref().unwrap_or(&self.address))
     }
 
     fn socket_url(&self) -> String {
@@ -175,6 +190,11 @@ impl Phone {
         let heard =
             in_time("the agent's voice", self.seen.wait_for(|seen| seen.sound >= total)).await.is_ok();
         assert!(heard, "the call ended short of {total:?}: {:?}", self.seen());
+    }
+
+    /// Whether a sound comes before the call's end.
+    pub async fn is_answered(&mut self) -> bool {
+        in_time("an answer", self.seen.wait_for(|seen| !seen.sound.is_zero())).await.is_ok()
     }
 
     pub fn seen(&self) -> Seen {

@@ -6,7 +6,7 @@ use super::stream::{Codec, Stream};
 use super::{Admitted, CallInfo, VoiceChannel};
 use crate::refusal::{Code, Refusal};
 use crate::server_url::ServerUrl;
-use crate::tickets::{Order, Report, Tickets};
+use crate::tickets::{Arrival, Order, Report, Stage, Tickets};
 use crate::{admission, secret, wire};
 use axum::Router;
 use axum::extract::{Request, State, WebSocketUpgrade};
@@ -14,6 +14,7 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::{get, post};
 use base64::prelude::*;
+use maestro_core::{Turn, UserInput};
 use std::sync::Arc;
 
 /// How long a transfer's destination, or the person whom we call, may take to pick up.
@@ -71,7 +72,7 @@ pub struct Webhook<D: Dialect> {
     pub channel: Arc<VoiceChannel>,
     pub dialect: D,
     basic_auth: Option<(String, String)>,
-    tickets: Tickets<Stream<D::Codec>>,
+    tickets: Arc<Tickets<Stream<D::Codec>>>,
 }
 
 impl Notice {
@@ -108,7 +109,8 @@ impl Callback {
 
 impl<D: Dialect> Webhook<D> {
     pub fn new(channel: Arc<VoiceChannel>, dialect: D, basic_auth: Option<(String, String)>) -> Arc<Self> {
-        Arc::new(Self { channel, dialect, basic_auth, tickets: Tickets::default() })
+        let tickets = Tickets::new(channel.hub.agent.store().clone(), channel.name(), channel.hub.kept());
+        Arc::new(Self { channel, dialect, basic_auth, tickets })
     }
 
     pub fn routes(self: &Arc<Self>) -> Router {
@@ -146,24 +148,23 @@ impl<D: Dialect> Webhook<D> {
         Ok((request, server_url, notice))
     }
 
-    /// Has the carrier stream a call, if `admit` lets it in.
-    pub fn accept(
+    /// Has the carrier stream a call, if `admit` lets it in. It is not asked about a repeated webhook.
+    pub async fn accept(
         &self,
         server_url: &ServerUrl,
-        call: CallInfo,
-        admit: impl FnOnce(CallInfo) -> Result<Admitted, Refusal>,
+        call_id: &str,
+        admit: impl Future<Output = Result<Admitted, Refusal>>,
     ) -> Result<Response, Refusal> {
-        let call_id = call.call_id.clone();
-        let token = match self.tickets.reissue(&call_id) {
+        let token = match self.tickets.reissue(call_id).await? {
             Some(token) => token,
             None => {
-                let admitted = admit(call)?;
-                let (ticket, token) = self.tickets.issue(&call_id);
-                self.channel.hub.sockets.spawn(relay::attend(admitted, ticket));
+                let admitted = admit.await?;
+                let token = self.tickets.issue(call_id, admitted.opening.metadata.clone()).await?;
+                self.channel.hub.sockets.spawn(relay::attend(admitted, self.tickets.hold(call_id)));
                 token
             }
         };
-        Ok(self.stream(server_url, &call_id, &token))
+        Ok(self.stream(server_url, call_id, &token))
     }
 
     async fn answer(&self, request: Request) -> Result<Response, Refusal> {
@@ -173,8 +174,9 @@ impl<D: Dialect> Webhook<D> {
         let (request, server_url, Notice { call, .. }) =
             self.read_callback(Request::from_parts(request, body)).await?;
         self.check_novelty(&call.call_id).await?;
-        let admit = |call| self.channel.admit(call, self.channel.address(&request));
-        Ok(self.accept(&server_url, call, admit).unwrap_or_else(|refusal| {
+        let call_id = call.call_id.clone();
+        let admit = async { self.channel.admit(call, self.channel.address(&request)) };
+        Ok(self.accept(&server_url, &call_id, admit).await.unwrap_or_else(|refusal| {
             refusal.logged(self.channel.name());
             self.dialect.write(Verb::Busy)
         }))
@@ -220,6 +222,7 @@ impl<D: Dialect> Webhook<D> {
     async fn follow(&self, callback: Callback, request: Request) -> Result<Response, Refusal> {
         let (request, server_url, notice) = self.read_callback(request).await?;
         let [call_id, token] = ["call", "token"].map(|name| query(&request, name));
+        let call_id = Some(call_id).filter(|id| super::is_id(id)).unwrap_or_default();
         let report = match callback {
             Callback::PickedUp => Report::PickedUp,
             Callback::DialEnded if !notice.has_dial_failed => Report::Connected,
@@ -229,7 +232,7 @@ impl<D: Dialect> Webhook<D> {
         };
         let stale = |_| Refusal::new(Code::Forbidden, "a callback's token is not its call's present one");
         let url = |callback| self.callback_url(&server_url, callback, &call_id, &token);
-        Ok(match self.tickets.report(&call_id, &token, report).map_err(stale)? {
+        Ok(match self.tickets.report(&call_id, &token, report).await?.map_err(stale)? {
             Order::Dial(to) => {
                 let (whisper, then) = (url(Callback::PickedUp), url(Callback::DialEnded));
                 self.dialect.write(Verb::Dial { to: &to, whisper: &whisper, then: &then })
@@ -247,15 +250,40 @@ impl<D: Dialect> Webhook<D> {
         channel.gate.admit_under_way(request)?;
         Ok(channel.upgrade(upgrade.protocols(D::SUBPROTOCOL), async move |socket| {
             let mut stream = Box::new(Stream::new(&self.channel, socket, self.dialect.codec()));
-            let (call_id, token) = match stream.opening(D::credentials).await {
-                Ok(credentials) => credentials,
-                Err(refusal) => return stream.refuse(refusal).await,
+            let redeemed = async {
+                let (call_id, token) = stream.opening(D::credentials).await?;
+                Ok((self.redeem(&call_id, &token).await?, call_id, token))
             };
-            if let Err(stream) = self.tickets.redeem(&call_id, &token, stream) {
-                let problem = "a stream's token is unknown, used, expired or another call's";
-                stream.refuse(Refusal::new(Code::Forbidden, problem)).await;
+            match redeemed.await {
+                Ok((opening, call_id, token)) => {
+                    self.take_stream(call_id, opening, Arrival { stream, token }).await
+                }
+                Err(refusal) => stream.refuse(refusal).await,
             }
         }))
+    }
+
+    /// Gives the turn that the stream opens with.
+    async fn redeem(&self, call_id: &str, token: &str) -> Result<Turn, Refusal> {
+        let stage = if super::is_id(call_id) { self.tickets.redeem(call_id, token).await? } else { None };
+        match stage {
+            Some(Stage::Expected(metadata)) => Ok(Turn { input: UserInput::SessionStart, metadata }),
+            Some(_) => Ok(UserInput::TransferEnded { connected: false }.into()),
+            None => Err(Refusal::new(
+                Code::Forbidden,
+                "a stream's token is unknown, used, expired or another call's",
+            )),
+        }
+    }
+
+    /// A call that another node admitted goes on here.
+    async fn take_stream(&self, call_id: String, opening: Turn, arrival: Arrival<Stream<D::Codec>>) {
+        let Err(arrival) = self.tickets.hand_over(&call_id, arrival) else { return };
+        match self.channel.seat(call_id.clone(), opening, || self.channel.hub.limiter.slot()) {
+            // Boxed, so that a socket that is handed over costs little.
+            Ok(admitted) => Box::pin(relay::run(admitted, self.tickets.hold(&call_id), arrival)).await,
+            Err(refusal) => arrival.stream.refuse(refusal).await,
+        }
     }
 }
 

@@ -4,37 +4,39 @@ use super::RING_SECONDS;
 use crate::call::{Carrier, Handover, Inbound, Outbound, Transfer};
 use crate::carriers::Admitted;
 use crate::carriers::stream::{Codec, Stream};
-use crate::tickets::{News, Ticket};
+use crate::tickets::{Arrival, CARRIER_DEADLINE, News, Stage, Ticket};
 use maestro_voice::Abilities;
 use maestro_voice::audio::Format;
 use std::io;
 use std::time::Duration;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-/// A carrier opens its stream, or asks what comes next, within a second or two.
-const CARRIER_DEADLINE: Duration = Duration::from_secs(15);
 /// A slow voice's time for a byte of the summary, and for its start.
 const WHISPER_PACE: Duration = Duration::from_millis(80);
 const WHISPER_START: Duration = Duration::from_secs(3);
 
 struct Relay<C> {
     stream: Stream<C>,
+    token: String,
     ticket: Ticket<Stream<C>>,
     hanging_up: CancellationToken,
 }
 
+/// Keeps the call's slot until its stream comes, here or to another node.
 pub async fn attend<C: Codec>(admitted: Admitted, mut ticket: Ticket<Stream<C>>) {
-    let hub = admitted.channel.hub.clone();
-    match hub.hanging_up.run_until_cancelled(timeout(CARRIER_DEADLINE, ticket.news.recv())).await {
-        Some(Ok(Some(News::Stream(stream)))) => {
-            admitted.run(Relay { stream: *stream, ticket, hanging_up: hub.hanging_up.clone() }).await;
-        }
-        _ => tracing::warn!(
+    match admitted.channel.hub.hanging_up.run_until_cancelled(ticket.news(CARRIER_DEADLINE)).await.flatten() {
+        Some(News::Stream(arrival)) => run(admitted, ticket, arrival).await,
+        Some(News::Moved | News::Reached(_)) => {}
+        None => tracing::warn!(
             call_id = admitted.call_id,
             "a call's stream never came; check that the carrier can reach `server_url`"
         ),
     }
+}
+
+pub async fn run<C: Codec>(admitted: Admitted, ticket: Ticket<Stream<C>>, arrival: Arrival<Stream<C>>) {
+    let hanging_up = admitted.channel.hub.hanging_up.clone();
+    admitted.run(Relay { stream: *arrival.stream, token: arrival.token, ticket, hanging_up }).await;
 }
 
 impl<C: Codec> Carrier for Relay<C> {
@@ -61,26 +63,34 @@ impl<C: Codec> Carrier for Relay<C> {
     /// The carrier reports a dial only when it is over, which may be an hour later. So one that was picked up,
     /// and has outlasted its whisper, counts as connected.
     async fn transfer(&mut self, transfer: &Transfer) -> Handover {
-        self.ticket.begin_transfer(transfer.clone());
+        if let Err(error) = self.ticket.begin_transfer(&self.token, transfer.clone()).await {
+            tracing::error!("a transfer cannot be stored, so it is not tried: {error}");
+            return Handover::Failed;
+        }
         self.stream.finish().await;
         let (mut patience, mut if_silent) = (CARRIER_DEADLINE, Handover::CallerLeft);
-        loop {
-            let news = self.hanging_up.run_until_cancelled(timeout(patience, self.ticket.news.recv())).await;
-            let Some(Ok(Some(news))) = news else { return if_silent };
+        let handover = loop {
+            let news = self.hanging_up.run_until_cancelled(self.ticket.news(patience)).await.flatten();
             (patience, if_silent) = match news {
-                News::Ringing => (Duration::from_secs(RING_SECONDS) + CARRIER_DEADLINE, Handover::CallerLeft),
-                News::PickedUp => {
+                None => break if_silent,
+                Some(News::Reached(Stage::Connected)) => break Handover::Connected,
+                Some(News::Reached(Stage::CallerLeft)) => break Handover::CallerLeft,
+                Some(News::Reached(Stage::Ringing(_))) => {
+                    (Duration::from_secs(RING_SECONDS) + CARRIER_DEADLINE, Handover::CallerLeft)
+                }
+                Some(News::Reached(Stage::PickedUp)) => {
                     (WHISPER_START + WHISPER_PACE * transfer.summary.len() as u32, Handover::Connected)
                 }
-                News::Returning => (CARRIER_DEADLINE, Handover::CallerLeft),
-                News::Stream(stream) => {
-                    self.stream = *stream;
+                Some(News::Reached(_)) => (CARRIER_DEADLINE, Handover::CallerLeft),
+                Some(News::Moved) => return Handover::Moved,
+                Some(News::Stream(Arrival { stream, token })) => {
+                    (self.stream, self.token) = (*stream, token);
                     return Handover::Failed;
                 }
-                News::Connected => return Handover::Connected,
-                News::CallerLeft => return Handover::CallerLeft,
             };
-        }
+        };
+        self.ticket.void().await;
+        handover
     }
 
     async fn close(self) {

@@ -8,6 +8,7 @@ mod groups;
 mod mcp;
 mod models;
 mod speech;
+mod store;
 
 pub use models::read_lone_model;
 
@@ -16,11 +17,14 @@ use super::yaml::{Field, time_unit};
 use crate::{Env, Integrations, Limits, Rate, Setting};
 use groups::Groups;
 use models::Purpose;
+use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 const DEFAULT_MAX_PROMPT_TOKENS: usize = 16_000;
 const DEFAULT_PYTHON_WORKERS: usize = 2;
+/// Twilio's own limit.
+const DEFAULT_CALL_LENGTH: Duration = Duration::from_secs(4 * 3600);
 const PLATFORM_SECTIONS: [&str; 5] =
     ["tracing", "event_broker", "tracker_store", "lock_store", "timer_store"];
 
@@ -64,13 +68,6 @@ pub fn read<'a>(
     }
     let rephraser = nlg.get("llm").coded("config.invalid_llm");
 
-    let store = top.get("store");
-    if store.child("url").is_written() {
-        let message = "`store.url` is not supported by this version, which keeps conversations in SQLite";
-        store.child("url").key_error(message, "remove `store`");
-    } else {
-        store.unsupported();
-    }
     top.unsupported(&["knowledge_stores"]);
     top.unsupported(&PLATFORM_SECTIONS);
     endpoints.unsupported(&PLATFORM_SECTIONS);
@@ -87,6 +84,8 @@ pub fn read<'a>(
         max_prompt_tokens: max_prompt_tokens.unwrap_or(DEFAULT_MAX_PROMPT_TOKENS),
         channels: channels::read(top.get("channels"), &context),
         limits: read_limits(top.get("limits")),
+        store: store::read(top.get("store")),
+        trusted_proxies: read_networks(top.get("trusted_proxies")),
         transfers: call_control::read_transfers(top.get("transfers"), skills),
         end_webhook: call_control::read_end_webhook(top.get("webhooks")),
         mcp_servers: mcp::read(top.get("mcp_servers")),
@@ -115,7 +114,14 @@ fn read_limits(section: Field) -> Limits {
         requests_per_address: rate("requests_per_address", 600),
         calls_per_caller: rate("calls_per_caller", 20),
         concurrent_calls: fields.get("concurrent_calls").count(1..=1_000_000).unwrap_or(200),
+        call_length: fields.get("call_length").duration().unwrap_or(DEFAULT_CALL_LENGTH),
     }
+}
+
+fn read_networks(list: Field) -> Vec<ipnet::IpNet> {
+    let network = |text: &str| text.parse().or_else(|_| text.parse::<IpAddr>().map(Into::into)).ok();
+    let read = |field: Field| field.parse("an address or a network, such as `10.0.0.0/8`", network);
+    list.list().into_iter().filter_map(read).collect()
 }
 
 fn parse_rate(text: &str) -> Option<Rate> {

@@ -1,0 +1,11 @@
+SOAKS := $(addprefix soak-,kills nodes disk restart leaks overload)
+.PHONY: soak $(SOAKS)
+
+soak: $(SOAKS)
+
+soak-disk: WITHIN := unshare --map-root-user --mount
+
+# Naming both packages gives them one set of features, so nothing compiles twice.
+$(SOAKS): soak-%:
+	$(CARGO) build --locked --release -p maestro -p maestro-tests --bin maestro --bench soak
+	$(WITHIN) $(CARGO) bench --locked -p maestro -p maestro-tests --bench soak -- $*
