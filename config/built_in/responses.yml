@@ -21,6 +21,14 @@ responses:
   # Sent by the engine.
   utter_model_call_error:
     - text: Sorry, I'm having trouble right now. Please try again.
+  utter_outage:
+    - text: Sorry, we are having technical trouble.
+  utter_service_stopping:
+    - text: Sorry, I have to end this call for maintenance. Please call again.
+      allow_interruptions: false
+  utter_call_too_long:
+    - text: Sorry, this call has reached its time limit. Please call again.
+      allow_interruptions: false
   utter_could_not_finish:
     - text: Sorry, I couldn't finish that. Please try again.
   utter_precondition_unmet:

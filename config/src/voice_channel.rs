@@ -44,6 +44,35 @@ pub enum CarrierSettings {
         sample_rate: u32,
         sender_header: Option<String>,
     },
+    Microphone(MicrophoneSettings),
+}
+
+#[derive(Debug, Clone)]
+pub struct MicrophoneSettings {
+    /// `None` is the system's default device.
+    pub input: Option<Setting>,
+    pub output: Option<Setting>,
+    pub wake_phrase: Option<String>,
+    pub echo_cancellation: bool,
+    /// The first conversation does not wait for a speaker. Only `maestro talk` sets it.
+    pub begins_at_once: bool,
+}
+
+impl MicrophoneSettings {
+    pub const WAKE_PHRASE: &str = "one to six words, such as `hey maestro`";
+
+    pub fn wake_phrase(text: &str) -> Option<String> {
+        let words = text.split_whitespace().filter(|word| word.contains(char::is_alphanumeric));
+        (1..=6).contains(&words.count()).then(|| text.trim().into())
+    }
+}
+
+impl crate::Channels {
+    /// What `maestro talk` serves.
+    pub fn only_microphone(self) -> Self {
+        let own = self.voice.into_iter().find(|it| matches!(it.carrier, CarrierSettings::Microphone(_)));
+        Self { voice: Vec::from_iter(own.or(self.spare_microphone)), ..Self::default() }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -71,10 +100,11 @@ impl VoiceChannel {
             CarrierSettings::Genesys { api_key, client_secret } => {
                 ([api_key].into_iter().chain(client_secret).collect(), &None)
             }
+            CarrierSettings::Microphone(it) => (it.input.iter().chain(&it.output).collect(), &None),
             CarrierSettings::AudioSocket { host, .. } => (vec![host], &None),
         };
         let basic_auth = basic_auth.iter().flat_map(|(username, password)| [username, password]);
-        let engines = [&self.voice.asr, &self.voice.tts].into_iter().flat_map(SpeechEngine::settings);
+        let engines = self.voice.asr.iter().chain(&self.voice.tts).flat_map(SpeechEngine::settings);
         own.into_iter().chain(&self.server_url).chain(basic_auth).chain(engines.flatten()).collect()
     }
 }
@@ -83,8 +113,11 @@ impl VoiceSettings {
     /// Whether they say the same, wherever each is written.
     pub fn is_like(&self, other: &Self) -> bool {
         let turn_taking = |it: &Self| (it.interruptions, it.min_words, it.silence_timeout);
-        self.asr.is_like(&other.asr)
-            && self.tts.is_like(&other.tts)
+        let are_like = |ours: &[SpeechEngine], theirs: &[SpeechEngine]| {
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(one, other)| one.is_like(other))
+        };
+        are_like(&self.asr, &other.asr)
+            && are_like(&self.tts, &other.tts)
             && turn_taking(self) == turn_taking(other)
     }
 }
@@ -96,7 +129,7 @@ impl SpeechEngine {
 
     fn is_like(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|it| {
-            (&it.name, &it.language, &it.options, it.settings().map(|setting| Some(&setting?.raw)))
+            (&it.name, &it.language, &it.options, it.limits, it.settings().map(|setting| Some(&setting?.raw)))
         });
         ours == theirs
     }

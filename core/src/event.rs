@@ -87,6 +87,8 @@ pub enum Event {
     ModelCalled {
         usage: Usage,
     },
+    /// Speech, and the tokens of rewordings and abandoned turns. It may follow the end of its session.
+    Used(Consumption),
     /// The engine answered a call itself: a framework tool, a refusal, or a pause for confirmation.
     CallAnswered {
         call: ToolCall,
@@ -112,6 +114,40 @@ pub enum Event {
         outcome: ToolOutcome,
     },
     TurnEnded,
+}
+
+/// What providers were asked to do, and so what they charge for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Consumption {
+    /// Given to recognizers.
+    pub audio_seconds: f64,
+    /// Given to voices.
+    pub characters: u64,
+    pub prompt_tokens: u64,
+    pub completion_tokens: u64,
+}
+
+impl Consumption {
+    pub fn of(log: &[Record]) -> Self {
+        let parts = log.iter().filter_map(|record| match record.event {
+            Event::ModelCalled { usage } => Some(usage.into()),
+            Event::Used(part) => Some(part),
+            _ => None,
+        });
+        parts.fold(Self::default(), |sum, part: Self| Self {
+            audio_seconds: sum.audio_seconds + part.audio_seconds,
+            characters: sum.characters + part.characters,
+            prompt_tokens: sum.prompt_tokens + part.prompt_tokens,
+            completion_tokens: sum.completion_tokens + part.completion_tokens,
+        })
+    }
+}
+
+impl From<Usage> for Consumption {
+    fn from(Usage { prompt_tokens, completion_tokens }: Usage) -> Self {
+        Self { prompt_tokens, completion_tokens, ..Self::default() }
+    }
 }
 
 /// Why a message was sent, which decides what follows if it is cut off.

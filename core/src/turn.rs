@@ -54,8 +54,19 @@ pub enum UserInput {
     TransferEnded {
         connected: bool,
     },
+    /// The call can no longer hear or speak, and the caller has been told. It leads to the transfer that has
+    /// `on_outage`, without a word.
+    Outage,
+    /// The call has to end, and the caller is told why.
+    Dismissed(Dismissal),
     /// Finishes a turn that a crash cut short after its message was stored.
     Resume,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dismissal {
+    ServiceStops,
+    CallTooLong,
 }
 
 /// Unique and rising within a conversation, except that an abandoned turn's ids are used again.

@@ -7,6 +7,7 @@ mod catalog;
 mod daemon;
 mod ledger;
 mod others;
+pub mod outage;
 mod postgres;
 mod project;
 mod receiver;

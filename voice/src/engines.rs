@@ -1,13 +1,14 @@
 //! The engines of one channel, loaded once and shared by its calls.
 
-use crate::asr::{self, Recognizer};
+use crate::asr::{self, Relay};
 use crate::audio::Format;
+use crate::chain::{Chain, Seating};
 use crate::detect::{Detector, Silero};
-use crate::link::Target;
-use crate::tts::{self, Cache, Cached, Synthesizer};
+use crate::tts::{self, Cache, Voices};
 use crate::turns::Policy;
-use crate::{Error, LocalModel, Piper, Whisper, deepgram};
-use maestro_config::{Env, VoiceSettings};
+use crate::{Error, LocalModel, Piper, Whisper, vendors};
+use maestro_config::{Env, SpeechEngine, VoiceSettings};
+use maestro_providers::Service;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -17,21 +18,11 @@ pub struct Engines(Arc<Loaded>);
 
 struct Loaded {
     settings: VoiceSettings,
-    asr: Asr,
-    tts: Tts,
+    asr: Arc<Chain<asr::Engine>>,
+    tts: Arc<Chain<tts::Engine>>,
     silero: Option<Silero>,
     cache: Arc<Cache>,
     counters: Counters,
-}
-
-enum Asr {
-    Whisper(Whisper),
-    Deepgram((Target, &'static asr::Dialect)),
-}
-
-enum Tts {
-    Piper(Piper),
-    Deepgram((Target, &'static tts::Dialect)),
 }
 
 /// Totals over every call.
@@ -48,18 +39,24 @@ pub struct Counters {
 impl Engines {
     /// Reads the local models, which must be in the models folder, and reaches no provider.
     pub fn load(settings: &VoiceSettings, env: &Env) -> Result<Self, Error> {
-        let asr = match LocalModel::of(&settings.asr, env)? {
-            Some(model) => Asr::Whisper(Whisper::load(&model.path(env), &settings.asr.language)?),
-            None => Asr::Deepgram(deepgram::recognizer(&settings.asr, env)?),
-        };
-        let tts = match LocalModel::of(&settings.tts, env)? {
-            Some(model) => Tts::Piper(Piper::load(&model.path(env))?),
-            None => Tts::Deepgram(deepgram::synthesizer(&settings.tts, env)?),
-        };
+        let asr = Chain::load(Service::Asr, &settings.asr, env, |entry| match LocalModel::of(entry, env)? {
+            Some(model) => Whisper::load(&model.path(env), &entry.language).map(asr::Engine::Whisper),
+            None => vendors::recognizer(entry, env),
+        })?;
+        let tts = Chain::load(Service::Tts, &settings.tts, env, |entry| match LocalModel::of(entry, env)? {
+            Some(model) => Piper::load(&model.path(env)).map(tts::Engine::Piper),
+            None => vendors::voice(entry, env),
+        })?;
         let silero = Silero::load(&LocalModel::Silero.path(env));
         let silero = silero.inspect_err(|error| tracing::warn!("using the built-in detector: {error}")).ok();
         let (cache, counters) = Default::default();
         Ok(Self(Arc::new(Loaded { settings: settings.clone(), asr, tts, silero, cache, counters })))
+    }
+
+    /// Whether each call needs a [`crate::Seat`].
+    pub fn is_local(&self) -> bool {
+        matches!(self.0.asr.engines[0], asr::Engine::Whisper(_))
+            || matches!(self.0.tts.engines[0], tts::Engine::Piper(_))
     }
 
     pub fn counters(&self) -> &Counters {
@@ -70,23 +67,13 @@ impl Engines {
         Detector::new(format, self.0.silero.clone())
     }
 
-    pub(crate) fn recognizer(&self, format: Format) -> Box<dyn Recognizer> {
-        match &self.0.asr {
-            Asr::Whisper(whisper) => Box::new(asr::Local::new(whisper.clone(), format)),
-            Asr::Deepgram((target, dialect)) => {
-                Box::new(asr::Streaming::new(deepgram::in_format(target, format), dialect, format))
-            }
-        }
-    }
-
-    pub(crate) fn synthesizer(&self, format: Format) -> Cached {
-        let engine: Box<dyn Synthesizer> = match &self.0.tts {
-            Tts::Piper(piper) => Box::new(tts::Local::new(piper.clone(), format)),
-            Tts::Deepgram((target, dialect)) => {
-                Box::new(tts::Streaming::new(deepgram::in_format(target, format), dialect))
-            }
-        };
-        Cached::new(engine, self.0.cache.clone(), format)
+    /// One call's recognizers and voices.
+    pub(crate) fn open(&self, format: Format) -> (Relay, Voices) {
+        let (Loaded { asr, tts, cache, .. }, seating) = (&*self.0, Seating::new(self.is_local()));
+        (
+            Relay::new(asr.clone(), seating.clone(), format),
+            Voices::new(tts.clone(), seating, cache.clone(), format),
+        )
     }
 
     pub(crate) fn policy(&self) -> Policy {
@@ -95,8 +82,8 @@ impl Engines {
             interruptions: settings.interruptions,
             min_words: settings.min_words,
             silence_timeout: settings.silence_timeout,
-            is_english: settings.tts.language.to_lowercase().starts_with("en"),
-            joins_clauses: !matches!(self.0.tts, Tts::Piper(_)),
+            is_english: settings.tts[0].language.to_lowercase().starts_with("en"),
+            joins_clauses: !matches!(self.0.tts.engines[0], tts::Engine::Piper(_)),
         }
     }
 }
@@ -105,6 +92,8 @@ impl fmt::Display for Engines {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Loaded { settings, silero, .. } = &*self.0;
         let detector = if silero.is_some() { "silero" } else { "built-in" };
-        write!(f, "asr {}, tts {}, detector {detector}", settings.asr.name, settings.tts.name)
+        let names =
+            |engines: &[SpeechEngine]| Vec::from_iter(engines.iter().map(|it| &*it.name)).join(" then ");
+        write!(f, "asr {}, tts {}, detector {detector}", names(&settings.asr), names(&settings.tts))
     }
 }

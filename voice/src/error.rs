@@ -7,7 +7,7 @@ pub enum Error {
     MissingVariable(#[from] maestro_config::MissingVariable),
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: String },
-    #[error("cannot load {}: {cause}; delete it and run `maestro models pull`", path.display())]
+    #[error("cannot load {}: {cause}; replace it, or delete it and run `maestro models pull`", path.display())]
     Model { path: PathBuf, cause: String },
     #[error("{0}")]
     Setting(String),

@@ -6,24 +6,30 @@
 mod alarm;
 mod asr;
 pub mod audio;
-mod deepgram;
+mod capacity;
+mod chain;
 mod detect;
+pub mod device;
 mod engines;
 mod error;
 mod line;
 mod link;
 mod local_model;
+mod pulse;
 #[cfg(test)]
 mod testing;
 mod text;
 mod tts;
 mod turns;
+mod vendors;
 mod workers;
 
-pub use asr::{WHISPER_SOURCES, Whisper, convert_whisper};
+pub use asr::{Precision, WHISPER_SOURCES, Whisper, convert_whisper};
+pub use capacity::Seat;
 pub use engines::{Counters, Engines};
 pub use error::Error;
-pub use line::Line;
+pub use line::{Line, Used};
 pub use local_model::LocalModel;
+pub use pulse::{Pulse, stalled_loop};
 pub use tts::Piper;
-pub use turns::{Abilities, Action, Answer, Event, Expected, Input, Message};
+pub use turns::{Abilities, Action, Answer, Event, Expected, Input, Message, Timing};

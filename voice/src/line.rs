@@ -1,10 +1,10 @@
 //! One call's turn taking, joined to its detector, recognizer and voice.
 
 use crate::alarm::Alarm;
-use crate::asr::Recognizer;
+use crate::asr::{Recognizer, Relay};
 use crate::audio::Format;
 use crate::detect::Detector;
-use crate::tts::Cached;
+use crate::tts::Voices;
 use crate::turns::{Command, Event, TurnTaking};
 use crate::{Abilities, Action, Engines};
 use std::collections::VecDeque;
@@ -20,14 +20,20 @@ const GAP: Duration = Duration::from_millis(400);
 /// Audio that runs further ahead of the clock is dropped, since each second of it costs work and money.
 const LONGEST_BURST: Duration = Duration::from_secs(30);
 
+/// What the engines were given.
+pub struct Used {
+    pub audio: Duration,
+    pub characters: u64,
+}
+
 /// After each call of any other method, take every action from [`Line::next_action`].
 pub struct Line {
     engines: Engines,
     format: Format,
     turns: TurnTaking,
     detector: Detector,
-    recognizer: Box<dyn Recognizer>,
-    synthesizer: Cached,
+    recognizer: Relay,
+    synthesizer: Voices,
     actions: VecDeque<Action>,
     wake_at: Option<Instant>,
     timer: Pin<Box<Sleep>>,
@@ -40,13 +46,14 @@ pub struct Line {
 impl Line {
     /// Begins to connect to the providers. The first action opens the conversation.
     pub fn open(engines: &Engines, format: Format, abilities: Abilities) -> Self {
+        let (recognizer, synthesizer) = engines.open(format);
         let mut line = Self {
             engines: engines.clone(),
             format,
             turns: TurnTaking::new(engines.policy(), format, abilities, Instant::now().into_std()),
             detector: engines.detector(format),
-            recognizer: engines.recognizer(format),
-            synthesizer: engines.synthesizer(format),
+            recognizer,
+            synthesizer,
             actions: VecDeque::new(),
             wake_at: None,
             timer: Box::pin(sleep(GAP)),
@@ -78,9 +85,11 @@ impl Line {
         let counters = self.engines.counters();
         match event {
             Event::RecognitionFailed { .. } => counters.recognition_failures.fetch_add(1, Relaxed),
-            Event::SynthesisFailed => counters.synthesis_failures.fetch_add(1, Relaxed),
+            Event::SynthesisFailed | Event::NoVoiceLeft => counters.synthesis_failures.fetch_add(1, Relaxed),
             _ => 0,
         };
+        let is_near_limit = self.recognizer.is_near_limit() || self.synthesizer.is_near_limit();
+        self.turns.adapt(is_near_limit, self.synthesizer.streams());
         self.turns.handle(event, Instant::now().into_std());
         while let Some(command) = self.turns.poll_command() {
             match command {
@@ -110,6 +119,21 @@ impl Line {
 
     pub fn next_action(&mut self) -> Option<Action> {
         self.actions.pop_front()
+    }
+
+    /// Since it was last taken.
+    pub fn take_used(&mut self) -> Used {
+        Used { audio: self.recognizer.take_used(), characters: self.synthesizer.take_used() }
+    }
+
+    /// If the call cannot go on it will be transferred, so the apology does not ask the caller to call again.
+    pub fn transfer_on_outage(&mut self) {
+        self.turns.transfer_on_outage();
+    }
+
+    /// Whether the call ends because it could not go on.
+    pub fn has_given_up(&self) -> bool {
+        self.turns.has_given_up()
     }
 
     pub fn has_more_to_say(&self) -> bool {
@@ -162,7 +186,7 @@ mod tests {
 
     /// A line on the local engines, whose first turn is under way.
     fn open(format: Format, silence_timeout: Duration) -> Line {
-        let (asr, tts) = (engine("whisper"), engine("piper"));
+        let (asr, tts) = (vec![engine("whisper")], vec![engine("piper")]);
         let settings = VoiceSettings { asr, tts, interruptions: true, min_words: None, silence_timeout };
         let engines = Engines::load(&settings, &Default::default()).unwrap();
         assert_eq!(engines.to_string(), "asr whisper, tts piper, detector silero");

@@ -1,8 +1,11 @@
-//! A web socket to a provider. It is polled by its call's own task, so audio crosses no channel.
+//! The ways to a provider. A socket is polled by its call's own task, so audio crosses no channel.
 
 use crate::Error;
 use futures_util::task::AtomicWaker;
 use futures_util::{SinkExt, StreamExt};
+use maestro_providers::{Failure, http};
+use reqwest::header::HeaderMap;
+use reqwest::{Client, RequestBuilder};
 use rustls_platform_verifier::BuilderVerifierExt;
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -12,8 +15,8 @@ use std::task::{Context, Poll, Wake, Waker, ready};
 use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::http::HeaderValue;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream, connect_async_tls_with_config};
 use url::Url;
@@ -34,62 +37,77 @@ static TLS: LazyLock<Result<Arc<rustls::ClientConfig>, rustls::Error>> = LazyLoc
     Ok(builder.with_safe_default_protocol_versions()?.with_platform_verifier()?.with_no_client_auth().into())
 });
 
+/// 32 hexadecimal digits.
+pub fn fresh_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}
+
+/// Where to post, and as whom. Its connections are shared by all calls.
+pub struct Poster {
+    client: Client,
+    url: Url,
+    headers: HeaderMap,
+}
+
+impl Poster {
+    pub fn new(url: Url, headers: HeaderMap) -> Result<Self, Error> {
+        Ok(Self { client: http::client(&url).map_err(|error| Error::engine("TLS", error))?, url, headers })
+    }
+
+    pub fn post(&self) -> RequestBuilder {
+        self.client.post(self.url.clone()).headers(self.headers.clone())
+    }
+}
+
 /// Where to connect, and as whom.
 #[derive(Clone)]
 pub struct Target {
-    pub url: Url,
-    authorization: HeaderValue,
-    key: String,
+    url: Url,
+    headers: HeaderMap,
+    id_header: Option<&'static str>,
     connector: Connector,
 }
 
 impl Target {
-    pub fn new(url: Url, scheme: &str, key: &str) -> Result<Self, Error> {
-        let key = key.trim().to_owned();
-        let unfit = |_| Error::Setting("a speech engine's key holds a character that no key has".into());
-        let mut authorization = HeaderValue::try_from(format!("{scheme} {key}")).map_err(unfit)?;
-        authorization.set_sensitive(true);
+    pub fn new(url: Url, headers: HeaderMap) -> Result<Self, Error> {
         let connector = match url.scheme() {
             "ws" => Connector::Plain,
             _ => Connector::Rustls(TLS.clone().map_err(|error| Error::engine("TLS", error))?),
         };
-        Ok(Self { url, authorization, key, connector })
+        Ok(Self { url, headers, id_header: None, connector })
+    }
+
+    pub fn with_query(&self, pairs: &[(&str, &str)]) -> Self {
+        let mut target = self.clone();
+        target.url.query_pairs_mut().extend_pairs(pairs);
+        target
+    }
+
+    /// Each connection gets an id of its own.
+    pub fn with_id_in(self, header: &'static str) -> Self {
+        Self { id_header: Some(header), ..self }
     }
 
     async fn connect(self) -> Result<Socket, Failure> {
-        let mut request = self.url.as_str().into_client_request()?;
-        request.headers_mut().insert("authorization", self.authorization);
+        let mut request = self.url.as_str().into_client_request().map_err(failure)?;
+        request.headers_mut().extend(self.headers);
+        if let Some(header) = self.id_header {
+            request.headers_mut().insert(header, fresh_id().try_into().expect("digits fit a header"));
+        }
         let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER).write_buffer_size(READ_BUFFER);
         let config = config.max_message_size(Some(LARGEST_MESSAGE)).max_frame_size(Some(LARGEST_MESSAGE));
         let connecting = connect_async_tls_with_config(request, Some(config), true, Some(self.connector));
         let connected = tokio::time::timeout(CONNECT_DEADLINE, connecting).await;
-        Ok(connected.map_err(|_| Failure::passing("connecting took too long"))??.0)
+        Ok(connected.map_err(|_| Failure::timed_out("connecting took too long"))?.map_err(failure)?.0)
     }
 }
 
-#[derive(Debug)]
-pub struct Failure {
-    pub reason: String,
-    /// Trying again would not help: a wrong key, no credit, an unknown model.
-    pub is_lasting: bool,
-}
-
-impl Failure {
-    pub fn passing(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), is_lasting: false }
-    }
-}
-
-impl From<tungstenite::Error> for Failure {
-    fn from(error: tungstenite::Error) -> Self {
-        let tungstenite::Error::Http(response) = error else { return Self::passing(error.to_string()) };
-        let (status, body) = (response.status(), response.body().as_deref().unwrap_or_default());
-        let is_lasting = status.is_client_error() && ![408, 429].contains(&status.as_u16());
-        // The body is there only if it arrived with the head, so a header that gives the reason is surer.
-        let header = response.headers().iter().find(|(name, _)| name.as_str().ends_with("-error"));
-        let reason = String::from_utf8_lossy(header.map_or(body, |(_, value)| value.as_bytes()));
-        Self { reason: format!("refused with {status}: {reason}"), is_lasting }
-    }
+fn failure(error: tungstenite::Error) -> Failure {
+    let tungstenite::Error::Http(response) = error else { return Failure::passing(error.to_string()) };
+    // The body is there only if it arrived with the head, so a header that gives the reason is surer.
+    let header = response.headers().iter().find(|(name, _)| name.as_str().ends_with("-error"));
+    let reason = header.map_or(response.body().as_deref().unwrap_or_default(), |(_, value)| value.as_bytes());
+    Failure::of_status(response.status().as_u16(), &String::from_utf8_lossy(reason))
 }
 
 pub enum LinkEvent {
@@ -128,28 +146,21 @@ pub struct Link {
 }
 
 impl Link {
-    /// Begins to connect.
     pub fn new(target: Target) -> Self {
-        let mut link = Self {
+        Self {
             wakeup: Arc::default(),
             target,
             state: State::Closed,
             unsent: VecDeque::new(),
             is_flushed: true,
-        };
-        link.reopen(Duration::ZERO);
-        link
+        }
     }
 
-    /// Drops the connection and whatever was not sent on it.
-    pub fn reopen(&mut self, after: Duration) {
+    /// Begins to connect. Any earlier connection is dropped, with whatever was not sent on it.
+    pub fn open(&mut self) {
         self.close();
         self.stir();
-        let target = self.target.clone();
-        self.state = State::Connecting(Box::pin(async move {
-            tokio::time::sleep(after).await;
-            target.connect().await
-        }));
+        self.state = State::Connecting(Box::pin(self.target.clone().connect()));
     }
 
     pub fn close(&mut self) {
@@ -178,11 +189,6 @@ impl Link {
         self.wakeup.is_idle.store(false, Ordering::Release);
     }
 
-    /// A provider's words, made fit for the log.
-    pub fn redact(&self, reason: &str) -> String {
-        reason.replace(&self.target.key, "<key>").chars().filter(|c| !c.is_control()).take(300).collect()
-    }
-
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<LinkEvent> {
         self.wakeup.task.register(cx.waker());
         if self.wakeup.is_idle.swap(true, Ordering::AcqRel) {
@@ -205,15 +211,20 @@ impl Link {
             }
             State::Open(socket) => socket,
         };
-        while !self.unsent.is_empty() && socket.poll_ready_unpin(cx)?.is_ready() {
-            socket.start_send_unpin(self.unsent.pop_front().expect("it is not empty"))?;
+        while !self.unsent.is_empty() && socket.poll_ready_unpin(cx).map_err(failure)?.is_ready() {
+            socket.start_send_unpin(self.unsent.pop_front().expect("it is not empty")).map_err(failure)?;
             self.is_flushed = false;
         }
-        self.is_flushed = self.is_flushed || socket.poll_flush_unpin(cx)?.is_ready();
+        self.is_flushed = self.is_flushed || socket.poll_flush_unpin(cx).map_err(failure)?.is_ready();
         if self.unsent.len() > LONGEST_QUEUE {
-            return Poll::Ready(Err(Failure::passing("it stopped reading")));
+            return Poll::Ready(Err(Failure::timed_out("it stopped reading")));
         }
-        Poll::Ready(match ready!(socket.poll_next_unpin(cx)?) {
+        Poll::Ready(match ready!(socket.poll_next_unpin(cx).map_err(failure)?) {
+            Some(Message::Close(Some(frame)))
+                if matches!(frame.code, CloseCode::Policy | CloseCode::Invalid) =>
+            {
+                Err(Failure::declined(format!("closed: {frame}")))
+            }
             Some(Message::Close(Some(frame))) => Err(Failure::passing(format!("closed: {frame}"))),
             Some(Message::Close(None)) | None => Err(Failure::passing("closed")),
             Some(message) => Ok(LinkEvent::Message(message)),

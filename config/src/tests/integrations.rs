@@ -122,8 +122,8 @@ fn a_variable_is_expanded_once_and_the_real_environment_wins() {
 fn a_voice_channel_falls_back_to_groups_then_the_inspector_then_local_engines() {
     let voice = |project: Project| project.integrations.channels.voice[0].voice.clone();
     let local = voice(with_channels("  twilio_media_streams:\n").project());
-    assert_eq!([local.asr.name, local.tts.name], ["whisper", "piper"]);
-    assert!(local.interruptions && local.min_words.is_none() && local.asr.api_key.is_none());
+    assert_eq!([&local.asr[0].name, &local.tts[0].name], ["whisper", "piper"]);
+    assert!(local.interruptions && local.min_words.is_none() && local.asr[0].api_key.is_none());
     assert_eq!(local.silence_timeout, Duration::from_secs(7));
 
     let channels = "  twilio_media_streams: {interruptions: {enabled: false}}
@@ -137,16 +137,19 @@ model_groups: [{id: speaker, models: [{provider: deepgram, model: aura, endpoint
     let sample = with_channels(channels).with("agent.yml", agent);
     let hosted = voice(sample.finds(&["warning config.unsupported integrations.yml:4 | `inspector`"]));
     assert_eq!(
-        (hosted.asr.name.as_str(), raw(&hosted.asr.model)),
+        (hosted.asr[0].name.as_str(), raw(&hosted.asr[0].model)),
         ("deepgram_flux", Some("flux-general-en"))
     );
     assert_eq!(
-        (hosted.asr.language.as_str(), raw(&hosted.asr.api_key)),
+        (hosted.asr[0].language.as_str(), raw(&hosted.asr[0].api_key)),
         ("en-GB", Some("${DEEPGRAM_API_KEY}"))
     );
-    assert_eq!(Value::from(hosted.asr.options), json!({"eot_threshold": 0.7, "keyterm": ["ISBN"]}));
     assert_eq!(
-        (hosted.tts.name.as_str(), raw(&hosted.tts.endpoint)),
+        Value::from(hosted.asr[0].options.clone()),
+        json!({"eot_threshold": 0.7, "keyterm": ["ISBN"]})
+    );
+    assert_eq!(
+        (hosted.tts[0].name.as_str(), raw(&hosted.tts[0].endpoint)),
         ("deepgram", Some("ws://localhost:1/speak"))
     );
     assert_eq!((hosted.interruptions, hosted.min_words), (false, Some(2)));
@@ -191,10 +194,10 @@ channels:
   twilio_media_streams:
     username: desk
     server_url: ftp://example.com
-    asr: {name: azure, speech_region: x}
+    asr: {name: gradium, speech_region: x}
     tts: {name: addons.speech.Engine}
 tracing: {type: langfuse}
-store: {url: 'postgres://localhost'}
+store: {url: 'mysql://localhost'}
 limits: {messages_per_sender: 0/min}
 model_groups: [{id: spare, models: [{provider: other}]}]
 ";
@@ -282,5 +285,43 @@ webhooks: {conversation_ended: {url: 'https://example.com'}}
         "error config.invalid_value integrations.yml:6 | not something to dial",
         "error config.invalid_value integrations.yml:6 | no skill `nobody`",
         "error config.invalid_value integrations.yml:8 | `secret` is missing",
+    ]);
+}
+
+#[test]
+fn speech_engines_are_an_ordered_list_with_limits_and_each_needs_its_own_keys() {
+    let channels = "  twilio_media_streams:
+    asr:
+      - {name: azure, speech_host: 'ws://localhost:1', keyterms: ISBN, limits: {concurrent: 100}, patience: 2}
+      - {name: self-hosted, api_base: 'http://localhost:2/v1', model: small, rpm: 50}
+      - {name: whisper}
+      - {name: deepgram}
+";
+    let project =
+        with_channels(channels).finds(&["warning config.unused_key integrations.yml:8 | after `whisper`"]);
+    let [azure, own, whisper] = &project.integrations.channels.voice[0].voice.asr[..] else { panic!() };
+    assert_eq!(
+        (raw(&azure.endpoint), raw(&azure.api_key)),
+        (Some("ws://localhost:1"), Some("${AZURE_SPEECH_API_KEY}"))
+    );
+    assert_eq!((azure.limits.concurrent, azure.limits.patience), (Some(100), Some(Duration::from_secs(2))));
+    assert_eq!(azure.options["keyterm"], json!(["ISBN"]));
+    assert_eq!(
+        (own.limits.requests.unwrap().count.get(), raw(&own.api_key), &*whisper.name),
+        (50, None, "whisper")
+    );
+
+    let channels = "  twilio_media_streams:
+    asr: []
+    tts:
+      - {name: openai}
+      - {name: azure, language: de}
+      - {name: rime, limits: {concurent: 1}}
+";
+    with_channels(channels).finds(&[
+        "error config.invalid_value integrations.yml:4 | lists no engine",
+        "error config.invalid_value integrations.yml:6 | `model` is missing",
+        "error config.invalid_value integrations.yml:7 | `voice` is missing",
+        "error config.invalid_value integrations.yml:8 | `concurrent`",
     ]);
 }

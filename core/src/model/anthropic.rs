@@ -1,8 +1,8 @@
 //! Anthropic's Messages API.
 
+use super::Failure;
 use super::ModelRequest;
 use super::endpoint::Endpoint;
-use super::failure::Failure;
 use super::history::{self, Turn};
 use super::reply::{Draft, PartialCall, Stop};
 use maestro_config::Provider;

@@ -1,7 +1,7 @@
 //! The OpenAI-shaped embeddings request.
 
+use super::Failure;
 use super::endpoint::Endpoint;
-use super::failure::Failure;
 use super::http;
 use maestro_config::Provider;
 use serde::Deserialize;

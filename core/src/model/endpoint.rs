@@ -1,6 +1,6 @@
 //! One model's address, credentials and parameters.
 
-use super::failure::Failure;
+use super::Failure;
 use super::{ModelError, anthropic, http, openai};
 use maestro_config::{Env, MissingVariable, ModelSettings, Provider, Setting};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -16,6 +16,7 @@ pub struct Endpoint {
     /// In the provider's own spelling.
     pub parameters: Map<String, Value>,
     pub timeout: Duration,
+    pub calls_by_schema: bool,
     key: Option<String>,
     /// An unusable address or key fails each request, so that the rest of the group still serves.
     route: Result<Route, String>,
@@ -51,7 +52,8 @@ impl Endpoint {
             Provider::Anthropic => anthropic::parameters(&settings.parameters),
             _ => openai::parameters(provider, &settings.parameters),
         };
-        let endpoint = Self { provider, model, parameters, timeout: settings.timeout, key, route };
+        let ModelSettings { timeout, calls_by_schema, .. } = *settings;
+        let endpoint = Self { provider, model, parameters, timeout, calls_by_schema, key, route };
         if let Err(reason) = &endpoint.route {
             tracing::error!(
                 "{}:{}: {}",

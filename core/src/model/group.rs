@@ -1,62 +1,66 @@
-//! Retries, and falling back from one model to the next.
+//! A group of models behind one request.
 
 use super::endpoint::Endpoint;
-use super::failure::{Failure, Kind};
-use super::reply::Reply;
+use super::race::Race;
 use super::{ModelError, ModelEvent, ModelRequest, ToolCall, Usage, embeddings};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use maestro_config::{Env, MissingVariable, ModelSettings};
-use std::sync::{Arc, Mutex, PoisonError};
+use maestro_config::{Env, MissingVariable, ModelSettings, Setting};
+use maestro_providers::{Failure, Identity, Lineup, Provider, Route, Service};
+use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{sleep, timeout};
 
-/// The pause before each retry. The first is short because its usual cause is a connection closed while idle.
-const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(400)];
-/// Somebody is waiting, so a longer `Retry-After` counts as a refusal.
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(2);
-/// How long a model that timed out goes to the back of its group.
-const DEMOTION: Duration = Duration::from_secs(30);
+/// How long a model may be silent before the next one is asked too.
+const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE_IN_CALLS: Duration = Duration::from_secs(1);
 
-/// A group of remote models, tried in order.
 #[derive(Clone)]
 pub struct Models {
-    members: Arc<[Member]>,
-}
-
-struct Member {
-    endpoint: Arc<Endpoint>,
-    timed_out_at: Mutex<Option<Instant>>,
+    /// One for each endpoint, and then one for `builtin` if the group ends in it.
+    pub(super) lineup: Lineup,
+    pub(super) endpoints: Arc<[Arc<Endpoint>]>,
+    pub(super) patience: Duration,
 }
 
 impl Models {
-    /// `group` holds no `builtin` entry. Makes no request.
+    /// Makes no request. Where a group comes to `builtin` a reply fails, and the orchestrator's rules take over.
     pub fn new(group: &[ModelSettings], env: &Env) -> Result<Self, MissingVariable> {
-        let member = |settings| {
-            Ok(Member { endpoint: Arc::new(Endpoint::new(settings, env)?), timed_out_at: Mutex::default() })
-        };
-        Ok(Self { members: group.iter().map(member).collect::<Result<_, _>>()? })
+        let resolve = |setting: &Option<Setting>| setting.as_ref().map(|it| it.resolve(env)).transpose();
+        let (mut lineup, mut endpoints) = (Vec::new(), Vec::new());
+        for settings in group {
+            let is_builtin = settings.provider == maestro_config::Provider::Builtin;
+            lineup.push(Provider::shared(Identity {
+                kind: Service::Model,
+                name: if is_builtin { "builtin".into() } else { settings.model.resolve(env)? },
+                address: format!("{:?} {:?}", settings.provider, resolve(&settings.api_base)?),
+                key: resolve(&settings.api_key)?,
+                limits: settings.limits,
+            }));
+            if is_builtin {
+                break;
+            }
+            endpoints.push(Arc::new(Endpoint::new(settings, env)?));
+        }
+        Ok(Self { lineup: lineup.into(), endpoints: endpoints.into(), patience: PATIENCE })
+    }
+
+    /// The same models, for somebody who waits on a line.
+    pub fn in_call(&self) -> Self {
+        Self { patience: PATIENCE_IN_CALLS, ..self.clone() }
+    }
+
+    /// Whether a request that may be thrown away should wait.
+    pub fn is_near_limit(&self) -> bool {
+        self.lineup.iter().find(|provider| provider.is_up()).is_some_and(|first| first.is_near_limit())
     }
 
     /// Ends with `Done` or an error, within the models' timeouts. Dropping it cancels the request.
     pub fn reply(&self, request: ModelRequest) -> BoxStream<'static, Result<ModelEvent, ModelError>> {
-        let members = self.members.clone();
-        let opened = async move {
-            // Once the first event is out the user may have heard it, so only that much is ever retried.
-            let (first, reply) = first_success(members.iter().collect(), |endpoint, deadline| {
-                let request = &request;
-                async move {
-                    let mut reply = Reply::request(endpoint, request, deadline).await?;
-                    Ok((reply.next().await?, reply))
-                }
-            })
-            .await?;
-            let rest = stream::try_unfold(reply, |mut reply| async move {
-                let event = reply.next().await.map_err(|failure| reply.endpoint.error(&failure.reason))?;
-                Ok(event.map(|event| (event, reply)))
-            });
-            Ok(stream::iter(first.map(Ok)).chain(rest))
-        };
-        stream::once(opened).try_flatten().boxed()
+        if self.endpoints.is_empty() {
+            return stream::iter([Err(no_model())]).boxed();
+        }
+        let next = async |mut race: Race| Ok(race.next().await?.map(|event| (event, race)));
+        stream::try_unfold(Race::new(self.clone(), request), next).boxed()
     }
 
     /// As `reply`, for when nothing is streamed.
@@ -68,6 +72,7 @@ impl Models {
         loop {
             match events.try_next().await?.ok_or_else(|| ModelError("the reply broke off".into()))? {
                 ModelEvent::Text(piece) => text += &piece,
+                ModelEvent::Restart => text.clear(),
                 ModelEvent::Done { calls, usage } => return Ok((text, calls, usage)),
             }
         }
@@ -76,72 +81,44 @@ impl Models {
     /// One vector for each text.
     pub async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, ModelError> {
         // Vectors of different models cannot be compared, so only other routes to the first one stand in.
-        let model = self.members.first().map(|first| &first.endpoint.model);
-        let members: Vec<_> =
-            self.members.iter().filter(|member| Some(&member.endpoint.model) == model).collect();
-        let mut vectors = Vec::with_capacity(texts.len());
+        let model = &self.endpoints.first().ok_or_else(no_model)?.model;
+        let members = self.lineup.iter().cloned().zip(self.endpoints.iter());
+        let (lineup, endpoints): (Vec<_>, Vec<_>) = members.filter(|(_, it)| it.model == *model).unzip();
+        let (mut route, mut vectors) = (Route::new(lineup.into()), Vec::with_capacity(texts.len()));
         for batch in texts.chunks(embeddings::BATCH) {
-            let embed = |endpoint, _| embeddings::request(endpoint, batch);
-            vectors.extend(first_success(members.clone(), embed).await?);
+            loop {
+                let endpoint = endpoints[route.position()];
+                match embed_batch(route.provider(), endpoint, batch).await {
+                    Ok(batch) => break vectors.extend(batch),
+                    Err(failure) => {
+                        let pause = pause_after(&mut route, &failure);
+                        sleep(pause.ok_or_else(|| endpoint.error(&failure.reason))?).await;
+                    }
+                }
+            }
+            route.succeeded();
         }
         Ok(vectors)
     }
 }
 
-async fn first_success<T, Attempt: Future<Output = Result<T, Failure>>>(
-    mut members: Vec<&Member>,
-    attempt: impl Fn(Arc<Endpoint>, Instant) -> Attempt,
-) -> Result<T, ModelError> {
-    members.sort_by_cached_key(|member| member.timed_out_at().is_some_and(|at| at.elapsed() < DEMOTION));
-    let mut errors = Vec::new();
-    for (position, member) in members.iter().enumerate() {
-        let is_last = position + 1 == members.len();
-        let pauses = if is_last { &RETRY_PAUSES[..] } else { &RETRY_PAUSES[..1] };
-        let failure = match with_retries(&member.endpoint, pauses, &attempt).await {
-            Ok(value) => return Ok(value),
-            Err(failure) => failure,
-        };
-        if failure.kind == Kind::TimedOut {
-            *member.timed_out_at() = Some(Instant::now());
-        }
-        let error = member.endpoint.error(&failure.reason);
-        if !is_last {
-            tracing::warn!("{error}; trying the next model");
-        }
-        errors.push(error.0);
-    }
-    Err(ModelError(if errors.is_empty() {
-        "no remote model is configured".into()
-    } else {
-        errors.join("; ")
-    }))
-}
-
-async fn with_retries<T, Attempt: Future<Output = Result<T, Failure>>>(
+async fn embed_batch(
+    provider: &Provider,
     endpoint: &Arc<Endpoint>,
-    pauses: &[Duration],
-    attempt: &impl Fn(Arc<Endpoint>, Instant) -> Attempt,
-) -> Result<T, Failure> {
-    let deadline = Instant::now() + endpoint.timeout;
-    let mut pauses = pauses.iter();
-    loop {
-        let failure = match timeout_at(deadline, attempt(endpoint.clone(), deadline)).await {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(failure)) => failure,
-            Err(_) => return Err(Failure::over_timeout(endpoint.timeout)),
-        };
-        let (Kind::Passing(asked), Some(pause)) = (&failure.kind, pauses.next()) else { return Err(failure) };
-        let pause = *asked.max(pause);
-        if pause > MAX_RETRY_AFTER || Instant::now() + pause >= deadline {
-            return Err(failure);
-        }
-        tracing::debug!("{}; trying again", endpoint.error(&failure.reason));
-        sleep(pause).await;
-    }
+    texts: &[String],
+) -> Result<Vec<Vec<f32>>, Failure> {
+    let _permit = provider.admit()?;
+    let vectors = timeout(endpoint.timeout, embeddings::request(endpoint.clone(), texts)).await;
+    vectors.map_err(|_| Failure::over_timeout(endpoint.timeout))?
 }
 
-impl Member {
-    fn timed_out_at(&self) -> std::sync::MutexGuard<'_, Option<Instant>> {
-        self.timed_out_at.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// A model's timeout is all the time that it gets, so it is not tried again after that.
+pub(super) fn pause_after(route: &mut Route, failure: &Failure) -> Option<Duration> {
+    let failed = route.position();
+    let pause = route.failed(failure)?;
+    (failure.kind != maestro_providers::Kind::TimedOut || route.position() != failed).then_some(pause)
+}
+
+pub(super) fn no_model() -> ModelError {
+    ModelError("no remote model is available".into())
 }

@@ -3,18 +3,20 @@
 mod anthropic;
 mod embeddings;
 mod endpoint;
-mod failure;
 mod group;
 mod history;
-pub mod http;
 mod messages;
 mod openai;
+mod race;
 mod reasoning;
 mod reply;
+mod schema_mode;
 #[cfg(test)]
 mod tests;
 
 pub use group::Models;
+use maestro_providers::Failure;
+pub use maestro_providers::http;
 pub use messages::Messages;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -29,6 +31,8 @@ pub struct ModelRequest {
     /// Starts with a user message and ends with one or with a tool result. Each call has its result.
     pub messages: Messages,
     pub tools: Vec<Arc<ToolSpec>>,
+    /// Messages with the call that each should lead to, for a model that has no tool calls of its own.
+    pub examples: Vec<(String, ToolCall)>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -69,6 +73,8 @@ pub struct ToolCall {
 pub enum ModelEvent {
     /// Text for the user, with any reasoning removed.
     Text(String),
+    /// The model broke off, and what follows is a whole new reply.
+    Restart,
     /// The last event.
     Done { calls: Vec<ToolCall>, usage: Usage },
 }

@@ -1,8 +1,8 @@
 //! Chat completions, in the dialects of OpenAI, Azure, Gemini, Mistral and self-hosted servers.
 
+use super::Failure;
 use super::ModelRequest;
 use super::endpoint::Endpoint;
-use super::failure::Failure;
 use super::history::{self, Exchange, NOTHING_SAID, Turn};
 use super::reply::{Draft, PartialCall, Stop};
 use maestro_config::Provider;

@@ -1,14 +1,15 @@
 //! One streamed reply from one model: its server-sent events, deadlines and size.
 
+use super::Failure;
 use super::endpoint::Endpoint;
-use super::failure::Failure;
 use super::reasoning::ReasoningFilter;
-use super::{ModelEvent, ModelRequest, ToolCall, Usage, anthropic, openai};
+use super::{ModelEvent, ModelRequest, ToolCall, Usage, anthropic, openai, schema_mode};
 use maestro_config::Provider;
 use reqwest::Response;
 use serde_json::{Map, Value};
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::bytes::BytesMut;
 use tokio_util::codec::{Decoder, LinesCodec};
@@ -54,10 +55,13 @@ pub struct PartialCall {
 
 pub struct Reply {
     pub endpoint: Arc<Endpoint>,
+    /// Notified of each of the provider's events.
+    pub pulse: Arc<Notify>,
     /// `None` once `Done` has been given.
     events: Option<Events>,
     draft: Draft,
     filter: ReasoningFilter,
+    schema: Option<schema_mode::Reader>,
     text_bytes: usize,
     deadline: Instant,
 }
@@ -68,17 +72,21 @@ impl Reply {
         request: &ModelRequest,
         deadline: Instant,
     ) -> Result<Self, Failure> {
+        let schema = endpoint.calls_by_schema.then(Default::default);
         let (path, body) = match endpoint.provider {
             Provider::Anthropic => ("messages", anthropic::body(&endpoint, request)?),
+            _ if endpoint.calls_by_schema => ("chat/completions", schema_mode::body(&endpoint, request)?),
             _ => ("chat/completions", openai::body(&endpoint, request)?),
         };
         let response = in_time(&endpoint, deadline, endpoint.post(path, body)).await?;
         let events = Some(Events::new(response));
         Ok(Self {
             endpoint,
+            pulse: Arc::default(),
             events,
             draft: Draft::default(),
             filter: Default::default(),
+            schema,
             text_bytes: 0,
             deadline,
         })
@@ -95,10 +103,15 @@ impl Reply {
                 None if self.draft.stop.is_some() => self.draft.ended = true,
                 None => return Err(Failure::passing("the stream of events ended before the reply did")),
             }
-            let text = self.filter.push(&std::mem::take(&mut self.draft.text));
+            self.pulse.notify_one();
+            let mut text = self.filter.push(&std::mem::take(&mut self.draft.text));
+            if let Some(schema) = &mut self.schema {
+                text = schema.push(&text);
+            }
             self.text_bytes += text.len();
             let calls = &self.draft.calls;
             if self.text_bytes > MAX_TEXT_BYTES
+                || self.schema.as_ref().is_some_and(|schema| schema.held() > MAX_ARGUMENT_BYTES)
                 || calls.len() > MAX_CALLS
                 || calls.iter().any(|call| call.arguments.len() > MAX_ARGUMENT_BYTES)
             {
@@ -107,6 +120,11 @@ impl Reply {
             if !text.is_empty() {
                 return Ok(Some(ModelEvent::Text(text)));
             }
+        }
+        if self.schema.take().is_some_and(|schema| !schema.finish(&mut self.draft)) {
+            return Err(Failure::lasting(
+                "the server did not keep to `response_format`; try `tool_calls: native`",
+            ));
         }
         if let Some(rest) = self.filter.finish() {
             self.text_bytes += rest.len();

@@ -1,5 +1,6 @@
 //! A model's text as it arrives: how much of it may go out yet, and what must never go out.
 
+use super::Time;
 use crate::MessageId;
 
 /// Where a tool call that was written as text could begin.
@@ -16,6 +17,7 @@ pub enum Streaming {
 #[derive(Debug, Clone)]
 pub struct Generated {
     pub id: MessageId,
+    pub holding_line_at: Option<Time>,
     text: String,
     sent: usize,
     streaming: Streaming,
@@ -23,7 +25,12 @@ pub struct Generated {
 
 impl Generated {
     pub fn new(id: MessageId, streaming: Streaming) -> Self {
-        Self { id, text: String::new(), sent: 0, streaming }
+        Self { id, holding_line_at: None, text: String::new(), sent: 0, streaming }
+    }
+
+    /// For a new reply in the place of this one.
+    pub fn afresh(&self) -> Self {
+        Self { text: String::new(), sent: 0, ..*self }
     }
 
     /// Returns the text that may now be sent.

@@ -14,6 +14,7 @@ mod calls;
 mod confirmation;
 mod framework;
 mod generated;
+mod grounding;
 mod offer;
 mod opening;
 mod prompt;
@@ -33,7 +34,7 @@ mod writes;
 pub(crate) use render::plain;
 
 use crate::builtin::{Decision, Situation};
-use crate::event::{Event, Origin, Purpose, Record, ToolOutcome};
+use crate::event::{Consumption, Event, Origin, Purpose, Record, ToolOutcome};
 use crate::model::{ModelRequest, ToolCall, Usage};
 use crate::references::Passage;
 use crate::state::{Frame, Session, State, Values};
@@ -63,8 +64,11 @@ pub enum Input {
         message: MessageId,
         heard: usize,
     },
+    Used(Consumption),
     Timeout,
     ModelText(String),
+    /// The text so far broke off, and a whole new reply follows.
+    ModelRestarted,
     ModelDone {
         calls: Vec<ToolCall>,
         usage: Usage,
@@ -92,7 +96,7 @@ pub enum Command {
 
 #[derive(Debug, Clone)]
 pub enum Job {
-    /// Gives any number of `ModelText`, then `ModelDone`, `ModelRetry` or `ModelFailed`.
+    /// Gives any number of `ModelText` and `ModelRestarted`, then `ModelDone`, `ModelRetry` or `ModelFailed`.
     CallModel { request: ModelRequest, iteration: usize },
     /// Gives `Understood`.
     Understand(Situation),
@@ -169,8 +173,10 @@ impl Orchestrator {
             Input::Commit => self.postpone_tool_deadlines(waited),
             Input::Interrupt => self.interrupt(),
             Input::Cut { message, heard } => self.record(Event::Cut { message, heard }),
+            Input::Used(consumption) => self.record(Event::Used(consumption)),
             Input::Timeout => self.time_out(),
             Input::ModelText(text) => self.model_text(&text),
+            Input::ModelRestarted => self.model_restarted(),
             Input::ToolSaid(text) => self.tool_said(&text),
             result => self.job_done(result),
         }
@@ -190,6 +196,7 @@ impl Orchestrator {
                 Some(holding_line_at.map_or(*deadline, |at| at.min(*deadline)))
             }
             Wait::Rephrasing { deadline, .. } => Some(*deadline),
+            Wait::Model(generated) => generated.holding_line_at.filter(|_| generated.sent().is_empty()),
             _ => None,
         }
     }
@@ -324,6 +331,11 @@ impl Orchestrator {
             Some(Wait::Tool { deadline, holding_line_at: Some(at) }) if at <= now => {
                 self.wait = Some(Wait::Tool { deadline, holding_line_at: None });
                 self.respond("utter_please_wait", Purpose::Filler);
+            }
+            Some(Wait::Model(generated))
+                if generated.sent().is_empty() && generated.holding_line_at.is_some_and(|at| at <= now) =>
+            {
+                self.hold_the_line(generated)
             }
             Some(Wait::Rephrasing { draft, deadline }) if deadline <= now => {
                 self.commands.push(Command::CancelJob);

@@ -1,5 +1,6 @@
 //! Asking the generative model, and what becomes of its reply.
 
+use super::calls::HOLDING_LINE_AFTER;
 use super::generated::{self, Generated, Streaming};
 use super::speech::Draft;
 use super::turn_state::{Aside, Owed};
@@ -32,10 +33,26 @@ impl Orchestrator {
             _ if self.wants_filler(iteration) && !self.notice_may_follow() => Streaming::On,
             _ => Streaming::FromSecondSentence,
         };
-        self.start(
-            Job::CallModel { request, iteration },
-            Wait::Model(Generated::new(self.state.next_seq, streaming)),
-        );
+        let mut generated = Generated::new(self.state.next_seq, streaming);
+        let is_dead_air = self.medium == Medium::Voice && self.turn.words_due && !self.turn.filler_used;
+        generated.holding_line_at =
+            (is_dead_air && !self.has_hook(HookPoint::OutgoingText)).then_some(self.now + HOLDING_LINE_AFTER);
+        self.start(Job::CallModel { request, iteration }, Wait::Model(generated));
+    }
+
+    pub(super) fn hold_the_line(&mut self, mut generated: Generated) {
+        self.respond("utter_please_wait", Purpose::Filler);
+        (generated.id, generated.holding_line_at) = (self.state.next_seq, None);
+        self.wait = Some(Wait::Model(generated));
+    }
+
+    pub(super) fn model_restarted(&mut self) {
+        let Some(Wait::Model(broken)) = self.wait.take() else { unreachable!("only a model restarts") };
+        let mut fresh = broken.afresh();
+        fresh.holding_line_at.take_if(|_| !broken.sent().is_empty());
+        self.keep_streamed(broken);
+        fresh.id = self.state.next_seq;
+        self.wait = Some(Wait::Model(fresh));
     }
 
     pub(super) fn wants_filler(&self, iteration: usize) -> bool {

@@ -40,6 +40,30 @@ impl Orchestrator {
         self.turn.over = true;
     }
 
+    pub(super) fn transfer_for_outage(&mut self) {
+        if let Some(destination) = self.project.integrations.outage_destination().map(String::from) {
+            self.record(Event::TransferStarted { destination });
+        }
+        self.turn.over = true;
+    }
+
+    /// No model answered, and the rules cannot go on. A caller is asked once to try again, and no more.
+    pub(super) fn give_up_without_model(&mut self) {
+        const TRY_AGAIN: &str = "utter_model_call_error";
+        let is_aside = |purpose: &Purpose| matches!(purpose, Purpose::Filler | Purpose::CheckIn);
+        let last = self.state.recent.iter().rfind(|said| !is_aside(&said.purpose));
+        let has_tried_again = last.is_some_and(|said| said.message.response.as_deref() == Some(TRY_AGAIN));
+        // Once the user's message has been acted on, the last apology may be this turn's own.
+        if self.medium != Medium::Voice || !has_tried_again || !self.turn.unhandled {
+            return self.give_up(TRY_AGAIN);
+        }
+        self.respond("utter_outage", Purpose::Reply);
+        match self.project.integrations.outage_destination().map(String::from) {
+            Some(destination) => self.begin_transfer(destination),
+            None => self.end_session(),
+        }
+    }
+
     pub(super) fn transfer_failed(&mut self) {
         self.record(Event::TransferEnded { connected: false });
         self.go_on_without_transfer();

@@ -46,6 +46,8 @@ pub struct TurnState {
     pub calls: VecDeque<ToolCall>,
     /// The calls were read from the user's words by rule, not by a model.
     pub by_rule: bool,
+    /// The model invented a value, so it has no tools until it has asked for it.
+    pub must_ask: bool,
     /// The destination of a transfer that is due.
     pub transfer: Option<String>,
     pub writing: Option<Writing>,

@@ -156,7 +156,7 @@ impl Orchestrator {
         } else if std::mem::take(&mut self.turn.owed) != Owed::Nothing {
             self.not_understood("utter_invalid_answer");
         } else if self.turn.model_down {
-            self.give_up("utter_model_call_error");
+            self.give_up_without_model();
         } else if matches!(self.step_kind(&self.project), Some(StepKind::ExecuteTool { .. })) {
             self.give_up("utter_precondition_unmet");
         } else {
@@ -232,7 +232,7 @@ impl Orchestrator {
             // After `action_listen`, any message will do.
             Decision::Unsure if self.step_is_ready() => self.turn.unhandled = false,
             Decision::AskAgain => self.ask_again(),
-            _ if self.turn.model_down => self.give_up("utter_model_call_error"),
+            _ if self.turn.model_down => self.give_up_without_model(),
             // The opener has just greeted back.
             Decision::Greet if self.turn.said_question => {
                 (self.turn.unhandled, self.turn.words_due) = (false, false)

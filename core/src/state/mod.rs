@@ -50,7 +50,7 @@ pub struct State {
     pub unheard: Vec<Said>,
     /// The latest result of each tool, for buttons that come from one.
     pub results: HashMap<String, Arc<Value>>,
-    recent: VecDeque<Said>,
+    pub recent: VecDeque<Said>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -142,7 +142,7 @@ impl State {
                 self.running = Some(Running { skill: skill.clone(), call, origin: origin.clone() });
             }
             Event::ToolFinished { outcome, .. } => self.tool_finished(outcome, project),
-            Event::ModelCalled { .. } | Event::UserLeft | Event::TurnEnded => {}
+            Event::ModelCalled { .. } | Event::Used(_) | Event::UserLeft | Event::TurnEnded => {}
             Event::TriggerFired { .. }
             | Event::BlockEntered { .. }
             | Event::StepReached { .. }

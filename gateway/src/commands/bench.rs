@@ -2,7 +2,7 @@
 
 use crate::bench::{self, Daemon, Load, Turns};
 use anyhow::{Result, ensure};
-use maestro_stand_ins::{Answer, Deepgram, Model};
+use maestro_stand_ins::{Answer, Model, SpeechVendors};
 use std::time::Duration;
 
 const ENGINE_DELAY: Duration = Duration::from_millis(100);
@@ -23,19 +23,25 @@ pub struct Arguments {
     #[arg(long, value_enum, default_value_t = Turns::Sentences)]
     say: Turns,
     /// The recognizer to imitate
-    #[arg(long, default_value = "deepgram", value_parser = ["deepgram", "deepgram_flux"])]
+    #[arg(long, default_value = "deepgram", value_parser = SpeechVendors::RECOGNIZERS)]
     asr: String,
+    /// The voice to imitate
+    #[arg(long, default_value = "deepgram", value_parser = SpeechVendors::VOICES)]
+    tts: String,
 }
 
-pub async fn run(Arguments { calls, turns, say, asr }: Arguments) -> Result<()> {
+pub async fn run(Arguments { calls, turns, say, asr, tts }: Arguments) -> Result<()> {
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let (model, deepgram) =
-        (Model::with_delays(FIRST_TOKEN, NEXT_TOKEN).await, Deepgram::start(ENGINE_DELAY).await);
+    let (model, vendors) =
+        (Model::with_delays(FIRST_TOKEN, NEXT_TOKEN).await, SpeechVendors::start(ENGINE_DELAY).await);
     // Each turn may abandon two requests.
     model.will(vec![Answer::text(REPLY); 3 * usize::from(calls) * usize::from(turns)]);
-    deepgram.will_hear(&[say.words()]);
-    let channel =
-        format!("twilio_media_streams: {{auth_token: {}, {}}}", bench::AUTH_TOKEN, deepgram.settings(&asr));
+    vendors.will_hear(&[say.words()]);
+    let channel = format!(
+        "twilio_media_streams: {{auth_token: {}, {}}}",
+        bench::AUTH_TOKEN,
+        vendors.settings_with_voice(&asr, &tts)
+    );
     let rest = format!("channels: {{{channel}}}\nlimits: {{concurrent_calls: {calls}}}");
     let daemon = Daemon::start(&model.integrations(&rest), say).await?;
 

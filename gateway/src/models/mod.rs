@@ -194,3 +194,15 @@ fn scratch_beside(path: &Path) -> Result<TempDir> {
     let scratch = std::fs::create_dir_all(folder).and_then(|()| TempDir::with_prefix_in(SCRATCH, folder));
     scratch.with_context(|| format!("cannot write to {}; set MAESTRO_MODELS_DIR", folder.display()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_named_with_the_fix() {
+        let full = std::fs::write("/dev/full", "model").context("cannot fetch a/b").unwrap_err();
+        let error = with_fix(full, &Env::default()).to_string();
+        assert!(error.contains("No space left") && error.contains("set MAESTRO_MODELS_DIR"), "{error}");
+    }
+}

@@ -2,12 +2,14 @@
 //!
 //! They panic where they could return an error, since they serve only tests and `maestro bench`.
 
-mod deepgram;
+mod fuse;
 mod model;
+mod speech;
 mod usage;
 
-pub use deepgram::Deepgram;
+pub use fuse::Fuse;
 pub use model::{Answer, Model};
+pub use speech::{Fault, SpeechVendors, SpeechVendors as Deepgram};
 pub use usage::Usage;
 
 use axum::Router;

@@ -1,15 +1,18 @@
-//! What every streaming recognizer needs: batching, assembly of the turn, deadlines, and reconnecting with
-//! the audio that was not transcribed. A provider adds only a [`Dialect`].
+//! What every streaming recognizer needs: batching, assembly of the turn, deadlines, and keeping
+//! the audio that is not transcribed yet. A provider adds only a [`Dialect`].
 //!
 //! There is no keep-alive message, because audio never stops: the call fills the carrier's gaps with silence.
 
-use super::{Recognizer, join};
+use super::words::Words;
+use super::{Certainty, Dialect, Handover, Notice, Pacing, Recognizer, Report};
 use crate::alarm::Alarm;
 use crate::audio::Format;
-use crate::link::{Failure, Link, LinkEvent, Target};
+use crate::link::{Link, LinkEvent, Target};
 use crate::turns::{Cue, Event};
+use maestro_providers::Failure;
 use std::task::{Context, Poll};
 use std::time::Duration;
+use tokio::time::Instant;
 use tokio_tungstenite::tungstenite::Message;
 
 /// Writes cost more than bytes. Nothing waits on a batch, since a pause sends it at once.
@@ -21,111 +24,79 @@ const HINDSIGHT: Duration = Duration::from_secs(2);
 const WORDLESS_AFTER: Duration = Duration::from_millis(400);
 /// Longer than the second between a provider's interim results.
 const ANSWER_DEADLINE: Duration = Duration::from_millis(1500);
-/// The wait before each new attempt, in milliseconds.
-const BACKOFF: [u64; 3] = [20, 250, 1000];
-
-pub struct Dialect {
-    /// Asks for the words so far.
-    pub finalize: &'static str,
-    /// The silence in which the provider is left to find the pause by itself.
-    pub finalize_after: Duration,
-    /// By how much the provider may place the end of speech before we do.
-    pub slack: Duration,
-    /// An error holds the provider's reason.
-    pub decode: fn(&str) -> Result<Option<Report>, String>,
-}
-
-/// Replaces the reports since the last final one.
-pub struct Report {
-    pub text: String,
-    /// How much of this connection's audio it covers.
-    pub until: Duration,
-    pub certainty: Certainty,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Certainty {
-    Partial,
-    /// The provider expects no more words, but has not closed these.
-    Likely,
-    Final,
-    /// Final, and the provider found the speaker silent.
-    Ended,
-    /// Final, because we asked.
-    Forced,
-}
+/// Makes up for times that were rounded down.
+const ROUNDING: Duration = Duration::from_micros(5);
 
 /// Positions are bytes of audio since the call began.
 pub struct Streaming {
-    dialect: &'static Dialect,
+    dialect: Box<dyn Dialect>,
+    pacing: Pacing,
+    /// Set where waiting less is better than taking what there is, since another recognizer can take over.
+    patience: Option<Duration>,
     link: Link,
     format: Format,
     /// The audio that no final report covers, and its position.
     open_audio: Vec<u8>,
     open_at: usize,
     sent: usize,
-    /// The position of this connection's time zero.
+    /// The position of this stream's time zero.
     origin: usize,
     /// How far the provider has given its last word.
     decided: usize,
+    /// How far it has reported at all, and when.
+    reported: (usize, Instant),
+    /// Where the words of earlier turns end.
+    turn_start: usize,
+    is_in_turn: bool,
+    /// The stream's end has been sent, and not yet acknowledged.
+    is_ending: bool,
     words: Words,
     is_settled: bool,
     ask: Option<Ask>,
     unanswered: usize,
     alarm: Alarm,
-    failures: usize,
+    handover: Option<Handover>,
     ready: Option<Event>,
 }
 
 /// A request for the words up to a pause.
 struct Ask {
     speech_end: usize,
+    is_due: bool,
     is_sent: bool,
     provider_is_alive: bool,
 }
 
-#[derive(Default)]
-struct Words {
-    closed: String,
-    open: String,
-    /// Open words that went into an earlier turn, and that the provider will report again.
-    taken: usize,
-}
-
-impl Words {
-    /// Returns whether the text changed.
-    fn add(&mut self, report: &Report) -> bool {
-        let fresh = report.text.split_whitespace().skip(self.taken).collect::<Vec<_>>().join(" ");
-        let changed = fresh != self.open;
-        self.open = fresh;
-        if report.certainty >= Certainty::Final {
-            *self = Self { closed: self.text(), ..Self::default() };
-        }
-        changed
-    }
-
-    fn text(&self) -> String {
-        join(&self.closed, &self.open)
-    }
-}
-
 impl Streaming {
-    pub fn new(target: Target, dialect: &'static Dialect, format: Format) -> Self {
+    pub fn new(
+        target: Target,
+        dialect: Box<dyn Dialect>,
+        format: Format,
+        patience: Option<Duration>,
+    ) -> Self {
+        let mut link = Link::new(target);
+        link.open();
         Self {
+            pacing: dialect.pacing(),
             dialect,
-            link: Link::new(target),
+            patience,
+            link,
             format,
             open_audio: Vec::new(),
             open_at: 0,
             sent: 0,
             origin: 0,
             decided: 0,
+            reported: (0, Instant::now()),
+            turn_start: 0,
+            is_in_turn: false,
+            is_ending: false,
             words: Words::default(),
             is_settled: false,
             ask: None,
             unanswered: 0,
             alarm: Alarm::default(),
-            failures: 0,
+            handover: None,
             ready: None,
         }
     }
@@ -134,10 +105,14 @@ impl Streaming {
         self.open_at + self.open_audio.len()
     }
 
+    fn can_send(&self) -> bool {
+        self.link.is_open() && !self.is_ending
+    }
+
     fn send_audio(&mut self) {
         let unsent = &self.open_audio[self.sent.saturating_sub(self.open_at)..];
         for audio in unsent.chunks(self.format.bytes_in(10 * BATCH)) {
-            self.link.send(Message::binary(audio.to_vec()));
+            self.link.send(self.dialect.audio(audio));
         }
         self.sent = self.heard();
     }
@@ -148,15 +123,43 @@ impl Streaming {
         self.open_at += count;
     }
 
-    /// While the link is down this waits, under the link's own deadline, to be called again.
+    /// If nothing can be sent now, it is called again when something can.
     fn send_ask(&mut self) {
-        if let Some(ask) = self.ask.as_mut().filter(|_| self.link.is_open()) {
-            (ask.is_sent, ask.provider_is_alive) = (true, false);
+        let can_send = self.can_send();
+        let Some(ask) = &mut self.ask else { return };
+        (ask.is_due, ask.is_sent, ask.provider_is_alive) = (true, can_send, false);
+        if can_send {
             self.send_audio();
-            self.link.send(Message::text(self.dialect.finalize));
-            self.unanswered += 1;
-            self.alarm.set(ANSWER_DEADLINE);
+            self.link.send(self.dialect.finalize());
+            (self.unanswered, self.is_ending) = (self.unanswered + 1, self.pacing.finalize_ends_stream);
         }
+        // Connecting has a deadline of its own.
+        if self.link.is_open() || self.patience.is_some() {
+            self.alarm.set(self.patience.unwrap_or(ANSWER_DEADLINE));
+        }
+    }
+
+    fn begin_stream(&mut self) {
+        (self.origin, self.sent, self.unanswered) = (self.open_at, self.open_at, 0);
+        self.dialect.begin().into_iter().for_each(|message| self.link.send(message));
+        if self.ask.as_ref().is_some_and(|ask| ask.is_due) {
+            self.send_ask();
+        } else {
+            self.send_audio();
+        }
+    }
+
+    /// A stream that the provider ended by itself may have left some audio unread, which is sent again.
+    fn handle_stream_end(&mut self) {
+        if std::mem::take(&mut self.is_ending) {
+            self.words = Words { closed: self.words.text(), ..Words::default() };
+            self.decided = self.sent;
+            self.forget_before(self.sent);
+            if self.ask.as_ref().is_some_and(|ask| ask.is_sent || self.decided >= ask.speech_end) {
+                self.settle();
+            }
+        }
+        self.begin_stream();
     }
 
     fn withdraw_ask(&mut self) {
@@ -175,8 +178,8 @@ impl Streaming {
     }
 
     fn handle_report(&mut self, report: Report) {
-        self.failures = 0;
-        let until = (self.origin + self.format.bytes_in(report.until)).min(self.sent);
+        let until = (self.origin + self.format.bytes_in(report.until + ROUNDING)).min(self.sent);
+        self.reported = (until, Instant::now());
         let changed = self.words.add(&report);
         match report.certainty {
             Certainty::Partial if report.text.is_empty() => {
@@ -197,7 +200,7 @@ impl Streaming {
                 // Counting alone would not do, because a provider with nothing to say may not answer.
                 let is_answered = is_forced && ask.is_sent && self.unanswered == 0;
                 let is_wordless = report.text.is_empty()
-                    && until >= ask.speech_end + self.format.bytes_in(self.dialect.slack + WORDLESS_AFTER);
+                    && until >= ask.speech_end + self.format.bytes_in(self.pacing.slack + WORDLESS_AFTER);
                 self.decided >= ask.speech_end || is_answered || is_wordless
             }
             None => matches!(report.certainty, Certainty::Likely | Certainty::Ended) && !self.is_settled,
@@ -209,55 +212,64 @@ impl Streaming {
         }
     }
 
-    fn handle_failure(&mut self, failure: Failure) {
-        tracing::warn!("recognition failed: {}", self.link.redact(&failure.reason));
+    fn fail(&mut self, failure: Failure) {
+        self.link.close();
         self.alarm.clear();
-        match BACKOFF.get(self.failures).filter(|_| !failure.is_lasting) {
-            Some(&wait) => self.link.reopen(Duration::from_millis(wait)),
-            None => {
-                self.link.close();
-                self.ready = Some(Event::RecognitionFailed { is_lasting: true });
-            }
-        }
-        self.failures += 1;
+        let (words, read) = match self.is_settled {
+            true => (self.words.text(), self.reported.0),
+            false => (self.words.closed.clone(), self.turn_start),
+        };
+        self.forget_before(read);
+        self.handover = Some(Handover { failure, words, audio: std::mem::take(&mut self.open_audio) });
+        self.ready = Some(Event::RecognitionFailed { is_lasting: true });
     }
 
     fn handle_link(&mut self, event: LinkEvent) {
         match event {
             LinkEvent::Opened => {
-                (self.origin, self.sent, self.unanswered) = (self.open_at, self.open_at, 0);
-                self.send_ask();
+                self.reported.1 = Instant::now();
+                self.begin_stream();
             }
-            LinkEvent::Message(Message::Text(text)) => match (self.dialect.decode)(&text) {
-                Ok(Some(report)) => self.handle_report(report),
+            LinkEvent::Message(Message::Text(text)) => match self.dialect.decode(&text) {
+                Ok(Some(Notice::Report(report))) => self.handle_report(report),
+                Ok(Some(Notice::StreamEnded)) => self.handle_stream_end(),
                 Ok(None) => {}
-                Err(reason) => self.handle_failure(Failure::passing(reason)),
+                Err(failure) => self.fail(failure),
             },
             LinkEvent::Message(_) => {}
-            LinkEvent::Lost(failure) => self.handle_failure(failure),
+            LinkEvent::Lost(failure) => self.fail(failure),
         }
     }
 
     fn handle_alarm(&mut self) {
-        match self.ask {
-            Some(Ask { is_sent: false, .. }) => self.send_ask(),
-            Some(Ask { provider_is_alive: true, .. }) => {
-                self.unanswered = 0;
-                self.settle();
-            }
-            _ => self.handle_failure(Failure::passing("it stopped answering")),
+        let Some(ask) = &self.ask else { return };
+        // One that is left to find the pause reports several times a second, so its silence already tells.
+        let has_gone_quiet = self.patience.is_some_and(|limit| self.reported.1.elapsed() > limit * 2 / 3);
+        let has_read_all = self.reported.0 >= ask.speech_end;
+        let is_enough = has_read_all && (self.words.open.is_empty() || self.patience.is_none());
+        if !ask.is_due && !has_gone_quiet {
+            self.send_ask();
+        } else if ask.is_sent && ask.provider_is_alive && is_enough && !self.is_ending {
+            self.unanswered = 0;
+            self.settle();
+        } else {
+            self.fail(Failure::timed_out("it stopped answering"));
         }
     }
 }
 
 impl Recognizer for Streaming {
-    fn hear(&mut self, audio: &[u8], _is_quiet: bool) {
+    fn hear(&mut self, audio: &[u8], is_quiet: bool) {
         self.open_audio.extend_from_slice(audio);
         // A provider that is left to find the pause needs every frame of it at once.
         let is_urgent = self.ask.as_ref().is_some_and(|ask| !ask.is_sent);
         if is_urgent || self.heard() - self.sent >= self.format.bytes_in(BATCH) {
-            if self.link.is_open() {
+            if self.can_send() {
                 self.send_audio();
+            }
+            // The next recognizer should not have to work through silence.
+            if is_quiet && !self.is_in_turn && self.words.open.is_empty() {
+                self.forget_before(self.sent.saturating_sub(self.format.bytes_in(HINDSIGHT)));
             }
             if self.open_audio.len() > self.format.bytes_in(LONGEST_REPLAY) {
                 self.forget_before(self.heard() - self.format.bytes_in(LONGEST_REPLAY - HINDSIGHT));
@@ -270,23 +282,23 @@ impl Recognizer for Streaming {
             return;
         }
         self.withdraw_ask();
-        (self.is_settled, self.ready) = (false, None);
+        (self.is_settled, self.ready, self.is_in_turn) = (false, None, cue != Cue::NextTurn);
         match cue {
             Cue::Finalize(quiet) => {
-                let speech_end =
-                    self.heard().saturating_sub(self.format.bytes_in(quiet + self.dialect.slack));
-                self.ask = Some(Ask { speech_end, is_sent: false, provider_is_alive: false });
+                let speech_end = self.heard().saturating_sub(self.format.bytes_in(quiet + self.pacing.slack));
+                self.ask = Some(Ask { speech_end, is_due: false, is_sent: false, provider_is_alive: false });
                 if self.decided > speech_end {
                     self.settle();
-                } else if self.dialect.finalize_after <= quiet {
+                } else if self.pacing.finalize_after <= quiet {
                     self.send_ask();
                 } else {
-                    self.alarm.set(self.dialect.finalize_after - quiet);
+                    self.alarm.set(self.pacing.finalize_after - quiet);
                 }
             }
             Cue::NextTurn => {
                 let taken = self.words.taken + self.words.open.split_whitespace().count();
                 self.words = Words { taken, ..Words::default() };
+                self.turn_start = if taken > 0 { self.reported.0 } else { self.turn_start };
             }
             Cue::Speech | Cue::Expect(_) => {}
         }
@@ -304,5 +316,9 @@ impl Recognizer for Streaming {
                 return Poll::Pending;
             }
         }
+    }
+
+    fn take_handover(&mut self) -> Option<Handover> {
+        self.handover.take()
     }
 }

@@ -1,26 +1,24 @@
 //! Deepgram's recognizers, against a stand-in.
 
 use super::*;
-use crate::audio::Format;
-use crate::deepgram;
-use crate::testing::provider::{Connection, Provider, quietly};
+use crate::testing::provider::{Connection, Provider, open, quietly};
 use serde_json::{Value, json};
 
-async fn start(name: &str) -> (Provider, Streaming) {
+async fn start(name: &str) -> (Provider, Relay) {
     let (provider, mut engine) = Provider::start(name).await;
     engine.options.insert("endpointing".into(), 250.into());
-    let (target, dialect) = deepgram::recognizer(&engine, &Default::default()).unwrap();
-    (provider, Streaming::new(deepgram::in_format(&target, Format::TELEPHONE), dialect, Format::TELEPHONE))
+    let voice = maestro_config::SpeechEngine { name: "deepgram".into(), ..engine.clone() };
+    (provider, open(vec![engine], vec![voice]).0)
 }
 
 /// Says a second of `byte` and pauses.
-fn say(asr: &mut Streaming, byte: u8) {
+fn say(asr: &mut Relay, byte: u8) {
     asr.cue(Cue::Speech);
     (0..50).for_each(|_| asr.hear(&[byte; 160], false));
     asr.cue(Cue::Finalize(crate::detect::PAUSE));
 }
 
-async fn accept_until(provider: &Provider, asr: &mut Streaming, request: &str) -> Connection {
+async fn accept_until(provider: &Provider, asr: &mut Relay, request: &str) -> Connection {
     let part = async {
         let mut connection = provider.accept().await;
         connection.expect(request).await;
@@ -29,7 +27,7 @@ async fn accept_until(provider: &Provider, asr: &mut Streaming, request: &str) -
     quietly(|cx| asr.poll(cx), part).await
 }
 
-async fn transcript(asr: &mut Streaming) -> (String, bool) {
+async fn transcript(asr: &mut Relay) -> (String, bool) {
     match std::future::poll_fn(|cx| asr.poll(cx)).await {
         Event::Transcript { text, is_settled } => (text, is_settled),
         other => panic!("{other:?}"),
@@ -70,16 +68,20 @@ async fn nova_gets_phone_audio_as_it_is_and_its_pieces_add_up() {
 }
 
 #[tokio::test]
-async fn a_dropped_or_mute_connection_is_replaced_and_given_the_untranscribed_audio() {
-    let (provider, mut asr) = start("deepgram").await;
+async fn a_dropped_connection_is_replaced_and_a_mute_one_leaves_its_unread_audio_to_the_next() {
+    let ((first, one), (second, other)) =
+        (Provider::start("deepgram").await, Provider::start("deepgram").await);
+    let mut asr = open(vec![one.clone(), other], vec![one]).0;
     say(&mut asr, 1);
-    let mut dropped = accept_until(&provider, &mut asr, "Finalize").await;
+    let mut dropped = accept_until(&first, &mut asr, "Finalize").await;
     dropped.send(results("Two", 1.0, FORCED)).await;
     transcript(&mut asr).await;
     drop(dropped);
     say(&mut asr, 2);
-    let mute = accept_until(&provider, &mut asr, "Finalize").await;
-    let mut working = accept_until(&provider, &mut asr, "Finalize").await;
+    let mut mute = accept_until(&first, &mut asr, "Finalize").await;
+    mute.send(results("tick", 0.5, &[])).await;
+    assert_eq!(transcript(&mut asr).await, ("Two tick".into(), false));
+    let mut working = accept_until(&second, &mut asr, "Finalize").await;
     assert!(mute.audio == [2; 8000] && working.audio == [2; 8000]);
     working.send(results("tickets.", 1.0, &["is_final"])).await;
     assert_eq!(transcript(&mut asr).await, ("Two tickets.".into(), true));

@@ -1,6 +1,8 @@
 use super::{Format, Resampler, from_float};
 use crate::Error;
 use hound::{SampleFormat, WavReader, WavSpec, WavWriter};
+use std::fs::File;
+use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -73,18 +75,20 @@ impl Clip {
     }
 
     pub fn write_wav(&self, path: &Path) -> Result<(), Error> {
+        let file = File::create(path).map_err(|error| Error::file(path, error))?;
+        self.write_wav_to(BufWriter::new(file)).map_err(|error| Error::file(path, error))
+    }
+
+    pub(crate) fn write_wav_to(&self, file: impl Write + Seek) -> hound::Result<()> {
         let spec = WavSpec {
             channels: 1,
             sample_rate: self.rate,
             bits_per_sample: 16,
             sample_format: SampleFormat::Int,
         };
-        let write = || {
-            let mut writer = WavWriter::create(path, spec)?;
-            self.samples.iter().try_for_each(|&sample| writer.write_sample(sample))?;
-            writer.finalize()
-        };
-        write().map_err(|error| Error::file(path, error))
+        let mut writer = WavWriter::new(file, spec)?;
+        self.samples.iter().try_for_each(|&sample| writer.write_sample(sample))?;
+        writer.finalize()
     }
 }
 

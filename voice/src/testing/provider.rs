@@ -1,8 +1,12 @@
 //! A stand-in for a provider, whose every message a test writes itself.
 
+use crate::Engines;
+use crate::asr::Relay;
+use crate::audio::Format;
+use crate::tts::Voices;
 use crate::turns::Event;
 use futures_util::{SinkExt, StreamExt};
-use maestro_config::{Location, Setting, SpeechEngine};
+use maestro_config::{Location, Setting, SpeechEngine, VoiceSettings};
 use serde_json::Value;
 use std::task::{Context, Poll};
 use tokio::net::{TcpListener, TcpStream};
@@ -87,9 +91,26 @@ impl Connection {
 }
 
 pub fn engine(name: &str) -> SpeechEngine {
-    let (model, voice, endpoint, api_key, options) = Default::default();
+    let (model, voice, endpoint, api_key, options, limits) = Default::default();
     let at = Location::start_of("integrations.yml");
-    SpeechEngine { name: name.into(), language: "en".into(), model, voice, endpoint, api_key, options, at }
+    SpeechEngine {
+        name: name.into(),
+        language: "en".into(),
+        model,
+        voice,
+        endpoint,
+        api_key,
+        options,
+        limits,
+        at,
+    }
+}
+
+/// A call's recognizers and voices. Those that a test does not use are never polled, so they reach nobody.
+pub fn open(asr: Vec<SpeechEngine>, tts: Vec<SpeechEngine>) -> (Relay, Voices) {
+    let silence_timeout = std::time::Duration::MAX;
+    let settings = VoiceSettings { asr, tts, interruptions: true, min_words: None, silence_timeout };
+    Engines::load(&settings, &Default::default()).unwrap().open(Format::TELEPHONE)
 }
 
 /// Plays the provider's part while the engine is polled, which must yield nothing meanwhile.

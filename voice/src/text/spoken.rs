@@ -25,8 +25,11 @@ fn rule(pattern: &str, rewrite: fn(&Captures) -> String) -> Rule {
     (Regex::new(pattern).expect("a valid pattern"), rewrite)
 }
 
-static MARKUP: LazyLock<[Rule; 4]> = LazyLock::new(|| {
+static MARKUP: LazyLock<[Rule; 5]> = LazyLock::new(|| {
+    const SSML: &str = "speak|break|prosody|emphasis|say-as|phoneme|sub|lang|voice|audio|p|s|mstts:[a-z-]+";
     [
+        // Responses that were written for Azure may hold it, and any voice may have to say them.
+        rule(&format!(r"</?(?:{SSML})(?:\s[^<>]*)?/?>"), |_| " ".into()),
         rule(r"!?\[([^\]]*)\]\([^)]*\)", |link| link[1].into()),
         rule(r"(?m)^[ \t]*(?:#{1,6}|[-*+•>])[ \t]+|[*`]|~~|[\p{Emoji_Presentation}\x{fe0f}]", |_| {
             String::new()
@@ -222,6 +225,13 @@ mod tests {
         {
             assert_eq!(for_speech(text, true), text);
         }
+    }
+
+    #[test]
+    fn ssml_is_not_read_out() {
+        let written =
+            r#"<speak>Wait<break time="1s"/>for <prosody rate="slow">Ann</prosody> if a <b</speak>"#;
+        assert_eq!(for_speech(written, true), "Wait for Ann if a <b");
     }
 
     #[test]

@@ -1,25 +1,21 @@
 //! Deepgram's voice, against a stand-in.
 
 use super::*;
-use crate::audio::Format;
-use crate::deepgram;
-use crate::testing::provider::{Connection, Provider, quietly};
+use crate::testing::provider::{Connection, Provider, open, quietly};
 use serde_json::json;
 
-async fn start() -> (Provider, Cached, Connection) {
+async fn start() -> (Provider, Voices, Connection) {
     let (provider, engine) = Provider::start("deepgram").await;
-    let (target, dialect) = deepgram::synthesizer(&engine, &Default::default()).unwrap();
-    let streaming = Streaming::new(deepgram::in_format(&target, Format::TELEPHONE), dialect);
-    let mut tts = Cached::new(Box::new(streaming), Default::default(), Format::TELEPHONE);
+    let mut tts = open(vec![engine.clone()], vec![engine]).1;
     let aura = quietly(|cx| tts.poll(cx), provider.accept()).await;
     (provider, tts, aura)
 }
 
-async fn next(tts: &mut Cached) -> Event {
+async fn next(tts: &mut Voices) -> Event {
     std::future::poll_fn(|cx| tts.poll(cx)).await
 }
 
-async fn ask(tts: &mut Cached, aura: &mut Connection, text: &str, is_fixed: bool) {
+async fn ask(tts: &mut Voices, aura: &mut Connection, text: &str, is_fixed: bool) {
     tts.say(text.into(), is_fixed);
     let part = async {
         assert_eq!(aura.expect("Speak").await["text"], text);
@@ -28,12 +24,12 @@ async fn ask(tts: &mut Cached, aura: &mut Connection, text: &str, is_fixed: bool
     quietly(|cx| tts.poll(cx), part).await;
 }
 
-async fn assert_spoken(tts: &mut Cached, expected: &[u8]) {
+async fn assert_spoken(tts: &mut Voices, expected: &[u8]) {
     assert!(matches!(next(tts).await, Event::Synthesized(audio) if audio == expected));
     assert!(matches!(next(tts).await, Event::SynthesisDone));
 }
 
-async fn speak(tts: &mut Cached, aura: &mut Connection, text: &str, is_fixed: bool) {
+async fn speak(tts: &mut Voices, aura: &mut Connection, text: &str, is_fixed: bool) {
     ask(tts, aura, text, is_fixed).await;
     aura.send_audio(text.as_bytes()).await;
     aura.send(json!({"type": "Flushed"})).await;
@@ -67,13 +63,16 @@ async fn late_audio_of_a_cancelled_text_is_thrown_away() {
 #[tokio::test]
 async fn silence_or_an_error_is_a_failure_and_brings_a_fresh_connection() {
     let (provider, mut tts, mut aura) = start().await;
+    ask(&mut tts, &mut aura, "Hello.", true).await;
     for answer in [json!({"type": "Metadata"}), json!({"err_code": "NO_CREDIT", "err_msg": "Pay"})] {
-        ask(&mut tts, &mut aura, "Hello.", true).await;
         aura.send(answer).await;
         assert!(matches!(next(&mut tts).await, Event::SynthesisFailed));
+        tts.say("Hello.".into(), true);
         aura = quietly(|cx| tts.poll(cx), provider.accept()).await;
     }
-    speak(&mut tts, &mut aura, "Hello.", true).await;
+    aura.send_audio(b"Hello.").await;
+    aura.send(json!({"type": "Flushed"})).await;
+    assert_spoken(&mut tts, b"Hello.").await;
 }
 
 #[tokio::test]
@@ -82,7 +81,7 @@ async fn a_connection_is_replaced_when_it_is_closed_idle_or_has_had_its_flushes(
     drop(idle);
     for _ in 0..2 {
         let mut aura = quietly(|cx| tts.poll(cx), provider.accept()).await;
-        for _ in 0..20 {
+        for _ in 0..15 {
             speak(&mut tts, &mut aura, "Hello.", false).await;
         }
     }

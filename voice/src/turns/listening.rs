@@ -195,7 +195,7 @@ impl TurnTaking {
             Reply::None | Reply::Proposed if self.is_due(Timer::Commit) => {
                 self.commit(utterance.whole_text())
             }
-            Reply::None if self.is_due(Timer::Propose) && utterance.may_propose() => {
+            Reply::None if self.is_due(Timer::Propose) && utterance.may_propose() && !self.is_sparing => {
                 self.act(Action::Propose(utterance.whole_text()));
                 self.reply = Reply::Proposed;
                 self.playout.script.withhold();

@@ -56,8 +56,25 @@ pub enum Event {
         is_lasting: bool,
     },
     Synthesized(Bytes),
+    /// For the next words of the text that is being synthesized.
+    Timed(Vec<Timing>),
     SynthesisDone,
+    /// What is unspoken should be asked for again.
     SynthesisFailed,
+    NoVoiceLeft,
+}
+
+/// When a voice has said a word or a character. Letters are counted, since each voice has its own idea of a word.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Timing {
+    pub(crate) letters: usize,
+    pub(crate) end: Duration,
+}
+
+impl Timing {
+    pub(crate) fn new(text: &str, end: Duration) -> Self {
+        Self { letters: super::piece::letters(text), end }
+    }
 }
 
 /// A whole message, which begins with its deltas if it had any.

@@ -29,6 +29,8 @@ use utterance::Utterance;
 /// "Sorry, we are having technical trouble. Please call again later.", in Piper's ljspeech voice. It is
 /// stored, as telephone audio, because it is needed when no voice works.
 const APOLOGY: &[u8] = include_bytes!("apology.ulaw");
+/// In bytes.
+const APOLOGY_FIRST_SENTENCE: usize = 20_800;
 
 pub struct TurnTaking {
     policy: Policy,
@@ -56,6 +58,10 @@ pub struct TurnTaking {
     /// Less the real interruptions.
     false_alarms: u32,
     has_misheard: bool,
+    /// A provider is near a limit, so no work is begun that may be thrown away.
+    is_sparing: bool,
+    apology: &'static [u8],
+    has_given_up: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,7 +104,23 @@ impl TurnTaking {
             quiet_since: now,
             false_alarms: 0,
             has_misheard: false,
+            is_sparing: false,
+            apology: APOLOGY,
+            has_given_up: false,
         }
+    }
+
+    /// Follows the engines that now serve the call.
+    pub fn adapt(&mut self, is_near_limit: bool, voice_streams: bool) {
+        (self.is_sparing, self.playout.script.policy.joins_clauses) = (is_near_limit, voice_streams);
+    }
+
+    pub fn transfer_on_outage(&mut self) {
+        self.apology = &APOLOGY[..APOLOGY_FIRST_SENTENCE];
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.has_given_up
     }
 
     pub fn poll_command(&mut self) -> Option<Command> {
@@ -144,8 +166,10 @@ impl TurnTaking {
                 self.interrupt();
             }
             Event::Synthesized(audio) => script.handle_audio(&audio)?,
-            Event::SynthesisDone => script.handle_done()?,
-            Event::SynthesisFailed => script.handle_failure()?,
+            Event::Timed(timings) => script.handle_timings(timings),
+            Event::SynthesisDone => script.handle_done(),
+            Event::SynthesisFailed => script.handle_failure(),
+            Event::NoVoiceLeft => return Err(Unspeakable),
 
             Event::Delta { .. } | Event::Message(_) | Event::Done(_) | Event::Closed
                 if self.reply == Reply::None => {}
@@ -256,7 +280,10 @@ impl TurnTaking {
     fn give_up(&mut self) {
         self.part();
         self.interrupt();
-        self.playout.script.add_recording(Clip::decoded(Format::TELEPHONE, APOLOGY).encoded(self.format));
+        self.has_given_up = true;
+        self.playout
+            .script
+            .add_recording(Clip::decoded(Format::TELEPHONE, self.apology).encoded(self.format));
     }
 
     fn handle_key(&mut self, key: char) {

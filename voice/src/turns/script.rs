@@ -1,6 +1,6 @@
 //! What the bot has yet to say: messages cut into pieces, and their synthesis, one piece at a time.
 
-use super::messages::{Command, Message, Policy};
+use super::messages::{Command, Message, Policy, Timing};
 use super::piece::{Piece, Source, Synthesis};
 use crate::audio::Format;
 use crate::text::{Clause, Splitter, for_speech};
@@ -12,10 +12,9 @@ const SYNTHESIS_LEAD: Duration = Duration::from_secs(6);
 const LONGEST_JOINED_TEXT: usize = 240;
 /// No piece takes this long to say, so a voice that goes on has failed.
 const LONGEST_PIECE: Duration = Duration::from_secs(120);
-const ATTEMPTS: u8 = 2;
 
 pub struct Script {
-    policy: Policy,
+    pub policy: Policy,
     format: Format,
     pub pieces: VecDeque<Piece>,
     /// The message that is still being generated.
@@ -24,7 +23,7 @@ pub struct Script {
     is_withheld: bool,
 }
 
-/// The voice failed twice on the same words.
+/// No voice is left, or one does not stop.
 pub struct Unspeakable;
 
 impl Script {
@@ -93,8 +92,9 @@ impl Script {
 
     pub fn add_recording(&mut self, audio: Vec<u8>) {
         let source = Source { message: None, is_interruptible: false, is_fixed: true };
-        let piece = Piece::new(source, Clause { start: 0, text: String::new() }, true);
-        self.pieces.push_back(Piece { audio, synthesis: Synthesis::Complete, ..piece });
+        let mut piece = Piece::new(source, Clause { start: 0, text: String::new() }, true);
+        (piece.audio, piece.synthesis) = (audio, Synthesis::Complete);
+        self.pieces.push_back(piece);
     }
 
     fn splitter_for(&mut self, id: u64) -> Splitter {
@@ -130,8 +130,8 @@ impl Script {
             && let Some(piece) = self.pieces.iter_mut().find(|piece| !piece.is_complete())
             && piece.synthesis == Synthesis::Waiting
         {
-            piece.synthesis = Synthesis::Running;
             let text = for_speech(&piece.clause.text, self.policy.is_english);
+            piece.begin(&text);
             out.push_back(Command::Say { text, is_fixed: piece.source.is_fixed });
         }
     }
@@ -147,21 +147,25 @@ impl Script {
         if held.len() > self.format.bytes_in(LONGEST_PIECE) { Err(Unspeakable) } else { Ok(()) }
     }
 
-    pub fn handle_done(&mut self) -> Result<(), Unspeakable> {
+    pub fn handle_timings(&mut self, timings: Vec<Timing>) {
+        if let Some(index) = self.running() {
+            self.pieces[index].add_timings(timings, self.format);
+        }
+    }
+
+    pub fn handle_done(&mut self) {
         match self.running() {
-            Some(index) if self.pieces[index].audio.is_empty() => return self.handle_failure(),
+            Some(index) if self.pieces[index].audio.is_empty() => self.handle_failure(),
             Some(index) => self.pieces[index].complete(self.format),
             None => {}
         }
-        Ok(())
     }
 
-    pub fn handle_failure(&mut self) -> Result<(), Unspeakable> {
-        let Some(index) = self.running() else { return Ok(()) };
-        let rest = self.pieces[index].split_off_unspoken(self.format);
-        let may_retry = rest.failures < ATTEMPTS;
-        self.pieces.insert(index + 1, rest);
-        if may_retry { Ok(()) } else { Err(Unspeakable) }
+    pub fn handle_failure(&mut self) {
+        if let Some(index) = self.running() {
+            let rest = self.pieces[index].split_off_unspoken(self.format);
+            self.pieces.insert(index + 1, rest);
+        }
     }
 }
 

@@ -77,7 +77,8 @@ impl TurnTaking {
             Timer::Finalize => match (utterance?.transcript, utterance?.ended) {
                 // Each request cuts the recognizer's context, so none is made inside a faint word.
                 (Transcript::Wanted, Some(ended)) if self.sound_since.is_none() => {
-                    let is_useful = utterance?.may_propose() || self.expected.answer.is_closed();
+                    let is_useful =
+                        utterance?.may_propose() && !self.is_sparing || self.expected.answer.is_closed();
                     let is_hurried = is_useful && !(self.line_echoes && utterance?.is_out_of_turn);
                     Some(ended + utterance?.masked + if is_hurried { PAUSE } else { UNHURRIED_PAUSE })
                 }

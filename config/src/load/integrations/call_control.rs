@@ -21,7 +21,8 @@ pub fn read_transfers(section: Field, skills: &[&str]) -> IndexMap<String, Desti
             let fix = after.report().suggest(id, skills.iter().copied(), "name a folder in skills/");
             after.error(format!("there is no skill `{id}`"), fix);
         }
-        Some((field.name.to_owned(), Destination { to: to.setting()?, after_skill }))
+        let on_outage = fields.get("on_outage").bool().unwrap_or(false);
+        Some((field.name.to_owned(), Destination { to: to.setting()?, after_skill, on_outage }))
     };
     section.entries().into_iter().filter_map(destination).collect()
 }

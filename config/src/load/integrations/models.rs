@@ -1,12 +1,13 @@
 //! One model's settings, written in place or in a group.
 
-use super::{Context, read_address, read_api_key, variable_setting};
+use super::{Context, parse_rate, read_address, read_api_key, variable_setting};
 use crate::load::yaml::{Field, Fields};
-use crate::{Env, ModelSettings, Provider, Setting, did_you_mean};
+use crate::{Env, ModelSettings, Provider, ProviderLimits, Rate, Setting, did_you_mean};
 use serde_json::{Map, Value};
 use std::time::Duration;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const LONGEST_PATIENCE: Duration = Duration::from_secs(3600);
 
 const PROVIDERS: [(&str, Provider); 8] = [
     ("builtin", Provider::Builtin),
@@ -26,13 +27,12 @@ const COUNT_PARAMETERS: [&str; 5] = ["max_tokens", "max_completion_tokens", "top
 const OTHER_PARAMETERS: [&str; 6] =
     ["reasoning_effort", "verbosity", "thinking", "stop", "parallel_tool_calls", "service_tier"];
 /// Settings of LiteLLM, and parts of a request that the engine fills. A provider would refuse them.
-const NOT_FORWARDED: [&str; 17] = [
+const NOT_FORWARDED: [&str; 16] = [
     "cache",
     "caching",
     "num_retries",
     "max_retries",
     "drop_params",
-    "rpm",
     "tpm",
     "weight",
     "api_type",
@@ -93,7 +93,9 @@ fn read_model(fields: &Fields, purpose: Purpose, env: &Env) -> Option<ModelSetti
         api_key: None,
         api_version: None,
         timeout: DEFAULT_TIMEOUT,
+        calls_by_schema: false,
         parameters: Map::new(),
+        limits: ProviderLimits::default(),
         at,
     };
     if provider == Provider::Builtin {
@@ -130,8 +132,28 @@ fn read_model(fields: &Fields, purpose: Purpose, env: &Env) -> Option<ModelSetti
     settings.api_key = read_api_key(fields.get("api_key"), fields.get("api_key_env"), usual_key(provider));
     settings.timeout =
         fields.get("timeout").or(fields.get("request_timeout")).duration().unwrap_or(DEFAULT_TIMEOUT);
+    settings.limits = read_provider_limits(fields);
+    let tool_calls = fields.get("tool_calls");
+    if provider.is_local() {
+        settings.calls_by_schema = tool_calls.choice(&[("native", false), ("schema", true)]).unwrap_or(false);
+    } else {
+        tool_calls.unused("only `self-hosted` and `ollama` take it");
+    }
     settings.parameters = read_parameters(fields);
     Some(settings)
+}
+
+/// Of a model or a speech engine. `rpm` is LiteLLM's word for `limits.requests`.
+pub fn read_provider_limits(fields: &Fields) -> ProviderLimits {
+    let limits = fields.get("limits").strict_fields();
+    let requests =
+        limits.get("requests").parse("a count above zero and a unit, such as `600/min`", parse_rate);
+    let rpm = fields.get("rpm").count(1..=100_000_000).and_then(|count| (count as u32).try_into().ok());
+    ProviderLimits {
+        requests: requests.or(rpm.map(|count| Rate { count, per: Duration::from_secs(60) })),
+        concurrent: limits.get("concurrent").count(1..=1_000_000),
+        patience: fields.get("patience").duration().map(|patience| patience.min(LONGEST_PATIENCE)),
+    }
 }
 
 fn usual_key(provider: Provider) -> Option<&'static str> {

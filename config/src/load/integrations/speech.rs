@@ -1,9 +1,12 @@
 //! `asr:` and `tts:`.
 
+use super::models::read_provider_limits;
 use super::{Context, read_address, read_api_key};
 use crate::SpeechEngine;
 use crate::load::yaml::{Field, Fields};
 use serde_json::{Map, Value};
+
+const SCHEMES: [&str; 5] = ["", "wss", "ws", "https", "http"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -15,33 +18,49 @@ impl Direction {
     /// The local one comes first.
     fn engines(self) -> &'static [&'static str] {
         match self {
-            Self::Recognition => &["whisper", "deepgram", "deepgram_flux"],
-            Self::Synthesis => &["piper", "deepgram"],
+            Self::Recognition => &["whisper", "deepgram", "deepgram_flux", "azure", "openai", "self-hosted"],
+            Self::Synthesis => {
+                &["piper", "deepgram", "cartesia", "azure", "elevenlabs", "rime", "openai", "self-hosted"]
+            }
         }
     }
 }
 
-/// The channel's `own` engine, else that of the agent's `group`, else the inspector's, else the local one.
+/// The channel's `own` engines, else those of the agent's `group`, else the inspector's, else the local one.
 pub fn choose<'a>(
     own: Field<'a>,
     group: Field<'a>,
     inspector: Field<'a>,
     direction: Direction,
     context: &Context<'a>,
-) -> SpeechEngine {
-    let chosen = if own.is_set() {
-        group.unused("the voice channel names its own");
-        read(own, "name", direction, context)
-    } else if group.is_set() {
-        let models = context.groups.models(group);
-        models.iter().skip(1).for_each(|model| model.unused("only a group's first speech engine is used"));
-        models.first().and_then(|model| read(*model, "provider", direction, context))
-    } else if inspector.is_set() {
-        read(inspector, "name", direction, context)
-    } else {
-        None
+) -> Vec<SpeechEngine> {
+    let in_place = |section: Field<'a>| {
+        let entries = if section.is_list() { section.list() } else { vec![section] };
+        if entries.is_empty() {
+            section.error(format!("{} lists no engine", section.label()), "add one, or remove the key");
+        }
+        (entries, "name")
     };
-    chosen.unwrap_or_else(|| with_defaults(direction.engines()[0], own, context))
+    let (entries, name_key) = if own.is_set() {
+        group.unused("the voice channel names its own");
+        in_place(own)
+    } else if group.is_set() {
+        (context.groups.models(group), "provider")
+    } else if inspector.is_set() {
+        in_place(inspector)
+    } else {
+        Default::default()
+    };
+    let (local, mut engines) = (direction.engines()[0], Vec::<SpeechEngine>::new());
+    for entry in entries {
+        if engines.last().is_some_and(|engine| engine.name == local) {
+            let message = format!("no engine after `{local}` is ever tried");
+            entry.warn("config.unused_key", message, format!("put `{local}` last"));
+        } else {
+            engines.extend(read(entry, name_key, direction, context));
+        }
+    }
+    if engines.is_empty() { vec![with_defaults(local, own, context)] } else { engines }
 }
 
 fn with_defaults(name: &str, field: Field, context: &Context) -> SpeechEngine {
@@ -53,6 +72,7 @@ fn with_defaults(name: &str, field: Field, context: &Context) -> SpeechEngine {
         endpoint: None,
         api_key: None,
         options: Map::new(),
+        limits: Default::default(),
         at: field.key_at(),
     }
 }
@@ -73,22 +93,49 @@ fn read(
     let localized = for_language(fields.get("language_map"), context.language).fields();
     let either = |key| localized.get(key).or(fields.get(key));
     engine.language = either("language").text().unwrap_or(engine.language);
-    engine.model = either("model").or(fields.get("model_id")).setting();
+    let model = either("model").or(fields.get("model_id"));
+    let is_compatible = matches!(name, "openai" | "self-hosted");
+    engine.model = if is_compatible { model.required("name the server's model") } else { model }.setting();
     match direction {
-        Direction::Synthesis => engine.voice = either("voice").setting(),
+        Direction::Synthesis => {
+            let needs_voice = name == "azure" && !engine.language.to_lowercase().starts_with("en");
+            let voice = either("voice");
+            let fix = "name a voice of that language, such as de-DE-KatjaNeural";
+            engine.voice = if needs_voice { voice.required(fix) } else { voice }.setting();
+        }
         Direction::Recognition => either("voice").unused("only synthesis has a voice"),
     }
     if name == direction.engines()[0] {
         return Some(engine);
     }
     let model = engine.model.as_ref().and_then(|model| model.resolve(context.env).ok());
-    if direction == Direction::Recognition && model.is_some_and(|model| model.starts_with("flux-")) {
+    let is_flux = name == "deepgram" && model.is_some_and(|model| model.starts_with("flux-"));
+    if direction == Direction::Recognition && is_flux {
         engine.name = "deepgram_flux".into();
     }
-    engine.endpoint = read_address(fields.get("endpoint"), &["", "wss", "ws", "https", "http"]);
-    engine.api_key = read_api_key(fields.get("api_key"), fields.get("api_key_env"), Some("DEEPGRAM_API_KEY"));
-    engine.options = read_deepgram_options(&fields, &engine.name, direction);
+    let endpoint = match name {
+        "azure" => fields.get("endpoint").or(fields.get("speech_endpoint")).or(fields.get("speech_host")),
+        "openai" => fields.get("endpoint").or(fields.get("api_base")),
+        "self-hosted" => fields.get("endpoint").or(fields.get("api_base")).required("add the server's URL"),
+        _ => fields.get("endpoint"),
+    };
+    engine.endpoint = read_address(endpoint, &SCHEMES);
+    engine.api_key = read_api_key(fields.get("api_key"), fields.get("api_key_env"), usual_key(name));
+    engine.options = read_options(&fields, &engine.name, direction);
+    engine.limits = read_provider_limits(&fields);
     Some(engine)
+}
+
+fn usual_key(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "deepgram" | "deepgram_flux" => "DEEPGRAM_API_KEY",
+        "azure" => "AZURE_SPEECH_API_KEY",
+        "cartesia" => "CARTESIA_API_KEY",
+        "elevenlabs" => "ELEVENLABS_API_KEY",
+        "rime" => "RIME_API_KEY",
+        "openai" => "OPENAI_API_KEY",
+        _ => return None,
+    })
 }
 
 fn read_name(field: Field, direction: Direction) -> Option<&'static str> {
@@ -118,26 +165,45 @@ fn for_language<'a>(map: Field<'a>, language: &str) -> Field<'a> {
     })
 }
 
-fn read_deepgram_options(fields: &Fields, name: &str, direction: Direction) -> Map<String, Value> {
+fn read_options(fields: &Fields, name: &str, direction: Direction) -> Map<String, Value> {
     let milliseconds = |key| (key, Value::from(fields.get(key).count(0..=600_000)));
     let probability = |key| (key, Value::from(fields.get(key).number(0.0..=1.0)));
-    let keyterms =
-        || ("keyterm", Some(fields.get("keyterm").texts()).filter(|terms| !terms.is_empty()).into());
-    let options = match (direction, name) {
-        (Direction::Synthesis, _) => Vec::new(),
-        (Direction::Recognition, "deepgram_flux") => vec![
-            probability("eot_threshold"),
-            probability("eager_eot_threshold"),
-            milliseconds("eot_timeout_ms"),
-            keyterms(),
+    let speed = |key| (key, Value::from(fields.get(key).number(0.25..=4.0)));
+    let flag = |key| (key, Value::from(fields.get(key).bool()));
+    let text = |key| (key, Value::from(fields.get(key).text()));
+    let mut options = match (direction, name) {
+        (_, "azure") => vec![text("speech_region")],
+        (Direction::Recognition, "deepgram_flux") => {
+            vec![
+                probability("eot_threshold"),
+                probability("eager_eot_threshold"),
+                milliseconds("eot_timeout_ms"),
+            ]
+        }
+        (Direction::Recognition, "deepgram") => {
+            vec![milliseconds("endpointing"), milliseconds("utterance_end_ms"), flag("smart_format")]
+        }
+        (Direction::Synthesis, "deepgram") => vec![speed("speed")],
+        (Direction::Synthesis, "cartesia") => vec![text("version")],
+        (Direction::Synthesis, "rime") => {
+            fields.get("segment").unused("replies are cut into clauses before Rime gets them");
+            vec![speed("speed_alpha"), flag("no_text_normalization")]
+        }
+        (Direction::Synthesis, "openai" | "self-hosted") => vec![
+            speed("speed"),
+            (
+                "response_format",
+                fields.get("response_format").choice(&[("wav", "wav"), ("pcm", "pcm")]).into(),
+            ),
+            ("sample_rate", fields.get("sample_rate").count(8000..=48_000).into()),
         ],
-        (Direction::Recognition, _) => vec![
-            milliseconds("endpointing"),
-            milliseconds("utterance_end_ms"),
-            ("smart_format", fields.get("smart_format").bool().into()),
-            keyterms(),
-        ],
+        _ => Vec::new(),
     };
+    if direction == Direction::Recognition {
+        let terms = fields.get("keyterm").or(fields.get("keyterms"));
+        let terms = if terms.spelling().is_some() { Vec::from_iter(terms.text()) } else { terms.texts() };
+        options.push(("keyterm", Some(terms).filter(|terms| !terms.is_empty()).into()));
+    }
     fields.unsupported(&["reconnect", "keep_alive_interval", "timeout"]);
     options
         .into_iter()

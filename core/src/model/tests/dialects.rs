@@ -16,6 +16,7 @@ fn result(id: &str) -> Message {
 fn awkward() -> ModelRequest {
     let parameters = json!({"type": "object", "properties": {"id": {"type": "integer"}}});
     ModelRequest {
+        examples: Vec::new(),
         stable_prompt: "Stable".into(),
         live_prompt: "Live".into(),
         tools: vec![Arc::new(ToolSpec { name: "find".into(), description: "Finds".into(), parameters })],

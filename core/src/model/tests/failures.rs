@@ -37,29 +37,62 @@ async fn a_group_falls_back_in_order_and_names_every_reason_but_no_key() {
         "model m: HTTP 401: Wrong key [key]; model m: its address is not a URL that starts with http:// or \
          https://; model m: HTTP 500: down"
     );
-    assert_eq!((first.seen().len(), last.seen().len()), (2, 4));
+    assert_eq!((first.seen().len(), last.seen().len()), (2, 5));
+}
+
+fn impatient(stand_in: &StandIn) -> ModelSettings {
+    let mut settings = stand_in.settings(Provider::OpenAi);
+    settings.limits.patience = Some(Duration::from_millis(100));
+    settings
 }
 
 #[tokio::test]
-async fn nothing_is_retried_once_text_is_out() {
-    let stand_in = StandIn::start([Answer::Events(text("Half")), says("Again")]).await;
-    let models = group([stand_in.settings(Provider::OpenAi), stand_in.settings(Provider::OpenAi)]);
-    let (said, ending) = hear(&models, hello()).await;
-    assert_eq!((&*said, stand_in.seen().len()), ("Half", 1));
-    assert!(ending.unwrap_err().contains("ended before the reply did"));
+async fn a_reply_that_breaks_off_or_stalls_is_begun_again_by_the_next_model() {
+    let cases =
+        [(Answer::Events(text("Half")), "Half|Half|Whole"), (Answer::Stall(text("Half")), "Half|Whole")];
+    for (broken, expected) in cases {
+        let (first, spare) = (StandIn::start([broken.clone()]).await, StandIn::start([says("Whole")]).await);
+        let mut settings = impatient(&first);
+        settings.limits.patience.take_if(|_| matches!(broken, Answer::Events(_)));
+        let models = group([settings, spare.settings(Provider::OpenAi)]);
+        let said = hear(&models, hello()).await.0;
+        // On a busy machine the spare may win before the first word.
+        assert!(said == expected || said == "Whole" && matches!(broken, Answer::Stall(_)), "{said}");
+        assert_eq!(models.whole_reply(hello()).await.unwrap().0, "Whole");
+    }
 }
 
 #[tokio::test]
-async fn a_model_that_timed_out_is_tried_last_for_a_while() {
+async fn a_silent_model_is_raced_and_after_three_losses_skipped() {
     let (silent, spare) =
         (StandIn::start([Answer::Stall(String::new())]).await, StandIn::start([says("Fine")]).await);
-    let impatient =
-        ModelSettings { timeout: Duration::from_millis(200), ..silent.settings(Provider::OpenAi) };
-    let models = group([impatient, spare.settings(Provider::OpenAi)]);
-    for _ in 0..3 {
+    let models = group([impatient(&silent), spare.settings(Provider::OpenAi)]);
+    for _ in 0..5 {
         assert_eq!(hear(&models, hello()).await.0, "Fine");
     }
-    assert!(silent.seen().len() <= 1);
+    assert!(silent.seen().len() <= 3 && !models.lineup[0].is_up());
+}
+
+#[tokio::test]
+async fn a_silent_model_gives_way_to_builtin_long_before_its_timeout() {
+    let silent = StandIn::start([Answer::Stall(String::new())]).await;
+    let models = group([impatient(&silent), silent.settings(Provider::Builtin)]);
+    for _ in 0..3 {
+        assert!(hear(&models, hello()).await.1.unwrap_err().contains("silent until the next"));
+    }
+    assert_eq!(hear(&models, hello()).await.1.unwrap_err(), "no remote model is available");
+}
+
+#[tokio::test]
+async fn a_model_at_its_limit_leaves_the_request_to_the_next() {
+    let (busy, spare) =
+        (StandIn::start([Answer::Stall(text("Half"))]).await, StandIn::start([says("Fine")]).await);
+    let mut limited = busy.settings(Provider::OpenAi);
+    limited.limits.concurrent = Some(1);
+    let models = group([limited, spare.settings(Provider::OpenAi)]);
+    let mut holder = models.reply(hello());
+    holder.next().await.unwrap().unwrap();
+    assert_eq!((hear(&models, hello()).await.0, busy.seen().len()), ("Fine".into(), 1));
 }
 
 #[tokio::test]

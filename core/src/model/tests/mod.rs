@@ -63,6 +63,7 @@ impl StandIn {
     fn settings(&self, provider: Provider) -> ModelSettings {
         let setting = |text: &str| Setting::new(text, Location::default());
         ModelSettings {
+            calls_by_schema: false,
             provider,
             model: setting("m"),
             api_base: Some(setting(&self.base)),
@@ -70,6 +71,7 @@ impl StandIn {
             api_version: None,
             timeout: Duration::from_secs(120),
             parameters: Map::new(),
+            limits: Default::default(),
             at: Location::default(),
         }
     }
@@ -141,6 +143,7 @@ async fn hear(models: &Models, request: ModelRequest) -> (String, Ending) {
     };
     let texts = events.into_iter().map(|event| match event {
         Ok(ModelEvent::Text(text)) => text,
+        Ok(ModelEvent::Restart) => "|".into(),
         other => panic!("{other:?} came before the end"),
     });
     (texts.collect(), ending)

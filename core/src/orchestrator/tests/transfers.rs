@@ -13,8 +13,11 @@ const FAILED: &str = "Sorry, I couldn't connect you to anyone.";
 /// The desk follows the skill `pay`, and the order's `quote` step transfers there too.
 fn with_desk(medium: Medium) -> Harness {
     let mut project = shop();
-    let desk =
-        Destination { to: Setting::new("+15550123", Location::default()), after_skill: Some("pay".into()) };
+    let desk = Destination {
+        to: Setting::new("+15550123", Location::default()),
+        after_skill: Some("pay".into()),
+        on_outage: true,
+    };
     project.integrations.transfers.insert("desk".into(), desk);
     project.skills["order"].blocks["main"].steps["quote"].kind = StepKind::Transfer("desk".into());
     Harness::with(Arc::new(project), Arc::new(catalog()), medium)

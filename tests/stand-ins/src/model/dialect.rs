@@ -59,7 +59,13 @@ impl Dialect {
             let choices = deltas.map(|delta| json!({"index": 0, "delta": delta}));
             let choices = choices.chain([json!({"index": 0, "delta": {}, "finish_reason": reason})]);
             return choices
-                .map(|choice| format!("data: {}\n\n", json!({"choices": [choice]})))
+                .map(|choice| match choice.get("finish_reason") {
+                    Some(_) => {
+                        json!({"choices": [choice], "usage": {"prompt_tokens": 1, "completion_tokens": 1}})
+                    }
+                    None => json!({"choices": [choice]}),
+                })
+                .map(|chunk| format!("data: {chunk}\n\n"))
                 .chain(["data: [DONE]\n\n".into()])
                 .collect();
         }

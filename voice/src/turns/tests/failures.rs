@@ -12,16 +12,41 @@ fn assert_apologized_and_left(call: &Call) {
 }
 
 #[test]
-fn a_voice_that_dies_is_asked_again_for_the_unspoken_words() {
+fn a_voice_that_dies_is_continued_from_the_first_clause_that_it_did_not_finish() {
     let mut call = Call::begin(POLICY, TWILIO);
+    call.reply("Good news. Your order left our warehouse. It should reach you soon.", Answer::Anything);
     call.synthesizes = false;
-    call.reply("Your order left our warehouse.", Answer::Anything);
-    call.give(Event::Synthesized(vec![0; 8000].into()));
+    call.wait(200);
+    call.give(Event::Synthesized(vec![0; 28_000].into()));
     call.synthesizes = true;
     call.give(Event::SynthesisFailed);
-    call.wait(5000);
-    assert_eq!(call.said(), ["Your order left our warehouse.", "left our warehouse."]);
+    call.wait(9000);
+    let rest = "Your order left our warehouse. It should reach you soon.";
+    assert_eq!(call.said(), ["Good news.", rest, "It should reach you soon."]);
     assert_eq!(call.told(), []);
+}
+
+#[test]
+fn a_voices_timings_say_which_words_were_heard() {
+    let mut call = Call::begin(POLICY, TWILIO);
+    call.synthesizes = false;
+    call.reply("Well, your order left us.", Answer::Anything);
+    let ends = [("Well", 1800), ("your", 1950), ("order", 2900), ("left", 2950), ("us", 3000)];
+    call.give(Event::Timed(ends.map(|(word, end)| Timing::new(word, Duration::from_millis(end))).into()));
+    call.give(Event::Synthesized(vec![0; 24_000].into()));
+    call.give(Event::SynthesisDone);
+    call.wait(2700);
+    call.give(Event::CallerLeft);
+    assert_eq!(call.told(), [cut(1, "Well, your")]);
+}
+
+#[test]
+fn near_a_limit_a_turn_is_begun_only_once_it_is_sure() {
+    let mut call = Call::awaiting(Answer::Anything);
+    call.turns.adapt(true, true);
+    call.speak(800, "Where is it");
+    call.wait(2000);
+    assert_eq!(call.told(), [Action::Submit(Input::Speech("Where is it".into()))]);
 }
 
 #[test]
@@ -30,7 +55,7 @@ fn nothing_that_a_mute_voice_left_unspoken_counts_as_heard() {
     call.synthesizes = false;
     call.reply(STORY, Answer::Anything);
     call.give(Event::SynthesisDone);
-    call.give(Event::SynthesisFailed);
+    call.give(Event::NoVoiceLeft);
     call.wait(10_000);
     assert_eq!(call.told(), [cut(1, "")]);
     assert_apologized_and_left(&call);
@@ -84,4 +109,7 @@ async fn the_stored_apology_says_what_it_should() {
         crate::testing::whisper().transcribe(Clip::decoded(Format::TELEPHONE, APOLOGY), "").await.unwrap();
     let said = "Sorry, we are having technical trouble. Please call again later.";
     assert!(crate::testing::word_errors(said, &heard) <= 1, "{heard}");
+    let first = Clip::decoded(Format::TELEPHONE, &APOLOGY[..APOLOGY_FIRST_SENTENCE]);
+    let heard = crate::testing::whisper().transcribe(first, "").await.unwrap();
+    assert!(crate::testing::word_errors("Sorry, we are having technical trouble.", &heard) <= 1, "{heard}");
 }

@@ -1,6 +1,6 @@
 //! Why one attempt at a request failed, and whether another is worth making.
 
-use super::http;
+use crate::http;
 use reqwest::Response;
 use serde_json::Value;
 use std::time::Duration;
@@ -16,8 +16,10 @@ pub struct Failure {
 
 #[derive(Debug, PartialEq)]
 pub enum Kind {
-    /// It may pass, after the wait that the provider asked for.
+    /// A transport error or a 5xx. It may pass, after the wait that the provider asked for.
     Passing(Duration),
+    /// Likewise, but the provider works: it is at a limit, or it objects to this request.
+    Declined(Duration),
     Lasting,
     TimedOut,
 }
@@ -25,6 +27,10 @@ pub enum Kind {
 impl Failure {
     pub fn passing(reason: impl Into<String>) -> Self {
         Self { reason: reason.into(), kind: Kind::Passing(Duration::ZERO) }
+    }
+
+    pub fn declined(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), kind: Kind::Declined(Duration::ZERO) }
     }
 
     pub fn lasting(reason: impl Into<String>) -> Self {
@@ -52,13 +58,21 @@ impl Failure {
         };
         let wait = wait("retry-after-ms", 0.001).or_else(|| wait("retry-after", 1.0)).unwrap_or_default();
         let body = http::body(response, MAX_ERROR_BYTES).await.unwrap_or_default();
-        let body = String::from_utf8_lossy(&body);
-        let passing =
-            matches!(status.as_u16(), 408 | 409 | 429 | 500..) && !body.contains("insufficient_quota");
-        Self {
-            reason: format!("HTTP {}: {}", status.as_u16(), provider_reason(&body)),
-            kind: if passing { Kind::Passing(wait) } else { Kind::Lasting },
+        let mut failure = Self::of_status(status.as_u16(), &String::from_utf8_lossy(&body));
+        if let Kind::Passing(asked) | Kind::Declined(asked) = &mut failure.kind {
+            *asked = wait;
         }
+        failure
+    }
+
+    pub fn of_status(status: u16, body: &str) -> Self {
+        let kind = match status {
+            _ if body.contains("insufficient_quota") => Kind::Lasting,
+            408 | 500.. => Kind::Passing(Duration::ZERO),
+            409 | 429 => Kind::Declined(Duration::ZERO),
+            _ => Kind::Lasting,
+        };
+        Self { reason: format!("HTTP {status}: {}", provider_reason(body)), kind }
     }
 }
 
@@ -77,6 +91,14 @@ impl From<serde_json::Error> for Failure {
 
 fn provider_reason(body: &str) -> String {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
-    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
+    let places = [
+        "/error/message",
+        "/0/error/message",
+        "/error",
+        "/message",
+        "/detail",
+        "/detail/message",
+        "/err_msg",
+    ];
     places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or(body).to_owned()
 }
