@@ -24,6 +24,8 @@ mod wire;
 
 pub use admission::OverTls;
 pub use carriers::Microphone;
+#[doc(hidden)]
+pub use carriers::fuzz;
 pub use open::{Channels, OpenError};
 
 use axum::{Json, Router, routing::get};

@@ -6,6 +6,8 @@ mod chat_channels;
 mod condition;
 mod diagnostic;
 mod env;
+#[doc(hidden)]
+pub mod fuzz;
 mod integrations;
 mod load;
 mod memory;

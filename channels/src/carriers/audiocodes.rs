@@ -185,7 +185,7 @@ enum Opening {
 }
 
 #[derive(Default)]
-struct Session {
+pub struct Session {
     media: Option<(&'static str, Format)>,
     opening: Option<Opening>,
     keys: VecDeque<char>,

@@ -86,6 +86,30 @@ async fn read_uuid(socket: &mut TcpStream) -> Option<String> {
     Some([0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&uuid[group])).join("-"))
 }
 
+/// `None` until a whole frame of concern has come.
+pub fn read_frame(unread: &mut Vec<u8>, audio: &mut Vec<u8>) -> Result<Option<Inbound>, Malformed> {
+    while let Some((&[kind, high, low], rest)) = unread.split_first_chunk()
+        && let Some(payload) = rest.get(..u16::from_be_bytes([high, low]).into())
+    {
+        let inbound = match (kind, payload) {
+            (AUDIO, _) if payload.len().is_multiple_of(2) => {
+                audio.extend_from_slice(payload);
+                Some(Inbound::Audio)
+            }
+            (KEY, &[key]) => Some(Inbound::Key(key.into())),
+            (HANG_UP | ERROR, _) => Some(Inbound::Stop),
+            // The types after `AUDIO` are other sample rates.
+            (KEY | AUDIO..=0x18, _) => return Err(Malformed),
+            _ => None,
+        };
+        unread.drain(..3 + payload.len());
+        if inbound.is_some() {
+            return Ok(inbound);
+        }
+    }
+    Ok(None)
+}
+
 struct Connection {
     socket: TcpStream,
     unread: Vec<u8>,
@@ -147,30 +171,6 @@ impl Connection {
         Poll::Ready(Ok(()))
     }
 
-    /// `None` until a whole frame of concern has come.
-    fn read_frame(&mut self, audio: &mut Vec<u8>) -> Result<Option<Inbound>, Malformed> {
-        while let Some((&[kind, high, low], rest)) = self.unread.split_first_chunk()
-            && let Some(payload) = rest.get(..u16::from_be_bytes([high, low]).into())
-        {
-            let inbound = match (kind, payload) {
-                (AUDIO, _) if payload.len().is_multiple_of(2) => {
-                    audio.extend_from_slice(payload);
-                    Some(Inbound::Audio)
-                }
-                (KEY, &[key]) => Some(Inbound::Key(key.into())),
-                (HANG_UP | ERROR, _) => Some(Inbound::Stop),
-                // The types after `AUDIO` are other sample rates.
-                (KEY | AUDIO..=0x18, _) => return Err(Malformed),
-                _ => None,
-            };
-            self.unread.drain(..3 + payload.len());
-            if inbound.is_some() {
-                return Ok(inbound);
-            }
-        }
-        Ok(None)
-    }
-
     fn poll_inbound(&mut self, cx: &mut Context<'_>, audio: &mut Vec<u8>) -> Poll<io::Result<Inbound>> {
         while self.hanging_up.as_mut().poll(cx).is_pending() {
             ready!(self.poll_write(cx))?;
@@ -181,7 +181,7 @@ impl Connection {
                 self.tick();
                 continue;
             }
-            match self.read_frame(audio) {
+            match read_frame(&mut self.unread, audio) {
                 Ok(Some(inbound)) => return Poll::Ready(Ok(inbound)),
                 Ok(None) if ready!(pin!(self.socket.read_buf(&mut self.unread)).poll(cx))? > 0 => {}
                 Ok(None) => break,

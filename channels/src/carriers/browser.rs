@@ -10,7 +10,7 @@ use axum::extract::WebSocketUpgrade;
 use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::get;
-use maestro_core::{ConversationId, MAX_MESSAGE_BYTES};
+use maestro_core::MAX_MESSAGE_BYTES;
 use maestro_voice::Abilities;
 use maestro_voice::audio::Format;
 use serde::Deserialize;
@@ -45,7 +45,8 @@ impl Browser {
             Some(sender) => String::from_utf8_lossy(sender.as_bytes()).into(),
             None => format!("inspect-{}", secret::random_token()),
         };
-        let codec = Page { format, channel: channel.clone(), id: channel.conversation_id(&call_id) };
+        let (limiter, id) = (channel.hub.limiter.clone(), channel.conversation_id(&call_id));
+        let codec = Page { format, admit_message: Box::new(move || limiter.message(&id, None)) };
         // The token may stand in a web page, so it does not lift the limit on an address.
         let call = CallInfo { call_id, direction: Some("inbound"), ..CallInfo::default() };
         let admitted = channel.admit(call, Some(admission::peer(request)))?;
@@ -57,10 +58,9 @@ impl Browser {
     }
 }
 
-struct Page {
-    format: Format,
-    channel: Arc<VoiceChannel>,
-    id: ConversationId,
+pub struct Page {
+    pub format: Format,
+    pub admit_message: Box<dyn Fn() -> Result<(), Refusal> + Send>,
 }
 
 #[derive(Deserialize)]
@@ -84,7 +84,7 @@ impl Codec for Page {
             Frame { marker: Some(marker), .. } => Ok(marker.parse().ok().map(Inbound::Mark)),
             Frame { text: Some(text), .. } if text.len() > MAX_MESSAGE_BYTES => Err(Malformed),
             Frame { text: Some(text), .. } if !text.trim().is_empty() => {
-                let allowed = self.channel.hub.limiter.message(&self.id, None);
+                let allowed = (self.admit_message)();
                 let refuse = |refusal: Refusal| out.push_back(json_frame(json!(refusal.logged(NAME))));
                 Ok(allowed.map_err(refuse).ok().map(|()| Inbound::Text(text)))
             }

@@ -3,6 +3,7 @@
 mod audiocodes;
 mod audiosocket;
 mod browser;
+pub mod fuzz;
 mod genesys;
 mod jambonz;
 mod microphone;

@@ -3,6 +3,7 @@
 mod session;
 mod signature;
 
+pub use session::Session;
 pub use signature::Verifier;
 
 use super::stream::Stream;
@@ -16,7 +17,6 @@ use axum::extract::ws::WebSocket;
 use axum::http::request::Parts;
 use axum::routing::get;
 use serde_json::json;
-use session::Session;
 use std::sync::Arc;
 use std::time::Duration;
 
