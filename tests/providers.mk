@@ -2,7 +2,7 @@
 
 .PHONY: bench-failover bench-engines
 
-FAILING ?= asr:deepgram asr:deepgram_flux asr:azure asr:openai tts:deepgram tts:cartesia tts:openai model
+FAILING ?= asr:deepgram tts:deepgram model
 
 # Naming both packages gives them one set of features, so nothing compiles twice.
 bench-failover:
