@@ -3,9 +3,10 @@
 
 pub(crate) mod answers;
 mod fields;
-mod numbers;
+pub(crate) mod numbers;
 mod router;
 
+pub(crate) use numbers::digit_of;
 pub(crate) use router::Router;
 
 use crate::Awaited;
@@ -16,6 +17,8 @@ use serde_json::{Map, Value};
 
 /// Below this similarity a skill is no match.
 const MATCH: f32 = 0.50;
+/// With no task under way, a question about so weak a match still helps more than "say it another way".
+const WORTH_ASKING: f32 = 0.35;
 /// Below this, a match is put to the user first: requests that are only near a skill's subject reach it.
 const SURE: f32 = 0.60;
 /// The lead that the best skill needs over the next.
@@ -258,7 +261,7 @@ async fn by_meaning(
     let nearest_passage = passage.map(|(passage, score)| (&passage.heading, score));
     tracing::debug!(skills = ?&ranking[..ranking.len().min(3)], ?nearest_passage, "similarities");
     match passage {
-        Some((passage, score)) if score >= PASSAGE_MATCH && (best < MATCH || asks && score > best) => {
+        Some((passage, score)) if score >= PASSAGE_MATCH && score > best && (best < MATCH || asks) => {
             return Some((Decision::Quote(quotation(passage, said)), score));
         }
         _ if best.max(passage.map_or(0.0, |(_, score)| score)) < OFF_TOPIC && said.len() > 2 => {
@@ -270,11 +273,13 @@ async fn by_meaning(
         .candidates
         .iter()
         .find(|candidate| ranking.first().is_some_and(|(id, _)| *id == candidate.id));
-    let candidate = candidate.filter(|_| best >= MATCH)?;
+    let is_idle = !situation.in_task && situation.asked.is_none() && situation.confirming.is_none();
+    let candidate = candidate.filter(|_| best >= if is_idle { WORTH_ASKING } else { MATCH })?;
     let fields = fields::mentioned(&situation.text, said, &candidate.fields, None);
     let request = SkillRequest { skill: candidate.id.clone(), block: None, fields };
     // "Don't block my card" is as close to the skill as the request itself.
-    let is_sure = best >= SURE && best - score_at(1) >= MARGIN && !answers::is_negated(said);
+    let may_refuse = answers::is_negated(said) || router.reverses(&candidate.id, &situation.text);
+    let is_sure = best >= SURE && best - score_at(1) >= MARGIN && !may_refuse;
     Some((if is_sure { Decision::Activate(request) } else { Decision::Suggest(request) }, best))
 }
 

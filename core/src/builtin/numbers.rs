@@ -162,6 +162,11 @@ impl Reader<'_> {
     }
 }
 
+/// Of a word such as "Four".
+pub fn digit_of(word: &str) -> Option<char> {
+    SMALL.iter().zip('0'..='9').find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|(_, digit)| digit)
+}
+
 /// "1,200.50", but not "1,50", which may mean one and a half.
 fn numeral(word: &str) -> Option<f64> {
     let mut groups = word.split('.').next()?.split(',');
