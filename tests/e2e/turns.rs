@@ -109,7 +109,7 @@ async fn each_recognizer(test: impl AsyncFn(&str)) {
 #[tokio::test]
 async fn real_words_clear_the_carrier_and_the_history_keeps_only_what_was_played() {
     each_recognizer(async |asr| {
-        let shop = Shop::open(asr, "", STORY, &[]).await;
+        let shop = Shop::open(asr, "", STORY, &[("responses.yml", &without_holding_line(STORY))]).await;
         shop.deepgram.will_hear(&["Wait."]);
         shop.model.hold(true);
         let mut caller = shop.call().await;
@@ -152,7 +152,7 @@ async fn the_bot_goes_on_after_a_murmur_and_a_cough() {
 
 #[tokio::test]
 async fn a_cough_before_the_answer_does_not_lose_it() {
-    let shop = Shop::open("deepgram", "", "Hi.", &[]).await;
+    let shop = Shop::open("deepgram", "", "Hi.", &[("responses.yml", &without_holding_line("Hi."))]).await;
     shop.deepgram.will_hear(&["What do I owe?", ""]);
     shop.model.will(vec![Answer::text("You owe **$12.40** today."); 2]);
     shop.model.hold(true);
@@ -163,6 +163,11 @@ async fn a_cough_before_the_answer_does_not_lose_it() {
     }
     shop.model.hold(false);
     assert_eq!(sounding(&hear(&mut caller).await), time_to_say("You owe 12 dollars and 40 cents today."));
+}
+
+/// Responses for a test that holds the model for as long as it likes.
+fn without_holding_line(greeting: &str) -> String {
+    format!("responses: {{utter_greet: [{{text: {greeting}}}], utter_please_wait: [{{text: '...'}}]}}")
 }
 
 async fn booking() -> (Shop, Caller) {
