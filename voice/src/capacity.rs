@@ -88,6 +88,7 @@ mod tests {
         let first = share(1);
         assert_eq!(*share(2), 1);
         file.as_file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-        assert_eq!([*share(3), *share(4), *first], [3, 4, 1]);
+        assert_eq!([*share(3), *first], [3, 1]);
+        assert_eq!(*share(4), 4);
     }
 }

@@ -3,6 +3,7 @@
 use super::Field;
 use crate::Awaited;
 use serde_json::{Map, Value};
+use std::ops::Range;
 
 /// Words that tell two entries of one kind apart, as in `from_account` and `to_account`.
 const ROLES: [&str; 2] = ["from", "to"];
@@ -27,7 +28,8 @@ pub fn mentioned(text: &str, said: &[String], fields: &[Field], asked: Option<&F
     let by_role: Vec<_> = fields.iter().map(after_role).collect();
     let anywhere = |field: &Field| {
         let is_asked = Some(field) == asked;
-        let (value, at) = field.kind.mention(text, said)?;
+        let (value, at) =
+            field.kind.mention(text, said).or_else(|| split_choice(field, said).filter(|_| is_asked))?;
         let is_stray = match field.kind {
             // "The other one", or a PIN that nobody asked for.
             Awaited::Number => !is_asked && said[at.clone()] == ["one"],
@@ -49,6 +51,20 @@ pub fn mentioned(text: &str, said: &[String], fields: &[Field], asked: Option<&F
     let clear =
         found.iter().filter(|(field, (_, start))| Some(*field) == asked || !is_contested(field, *start));
     clear.map(|(field, (value, _))| (field.name.clone(), value.clone())).collect()
+}
+
+/// A recognizer may write a choice as two words and swallow its last letter: "check in" for "checking".
+fn split_choice(field: &Field, said: &[String]) -> Option<(Value, Range<usize>)> {
+    let Awaited::Choice(choices) = &field.kind else { return None };
+    let mut found = said.windows(2).map(<[_]>::concat).enumerate().flat_map(|(at, joined)| {
+        let is_it = move |choice: &&String| {
+            joined.len() > 5
+                && choice.to_lowercase().strip_prefix(&joined).is_some_and(|rest| rest.len() <= 1)
+        };
+        choices.iter().filter(is_it).map(move |choice| (choice.as_str().into(), at..at + 2))
+    });
+    let names_another = choices.iter().any(|choice| said.contains(&choice.to_lowercase()));
+    found.next().filter(|_| found.next().is_none() && !names_another && !super::answers::is_negated(said))
 }
 
 /// The role that the last of `words` give to the value after them: "out of my", "into the".
@@ -92,6 +108,8 @@ mod tests {
             ("use my savings account", None, json!({})),
             ("use my savings account", Some(&fields[0]), json!({"from_account": "savings"})),
             ("don't take it from savings", Some(&fields[0]), json!({})),
+            ("My check in account.", Some(&fields[0]), json!({"from_account": "checking"})),
+            ("I want to check in", None, json!({})),
             ("make one transfer", None, json!({})),
             ("take it out of my savings", None, json!({"from_account": "savings"})),
             ("put it into checking", None, json!({"to_account": "checking"})),
