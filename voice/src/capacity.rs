@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::time::SystemTime;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// See "Local speech" in docs/performance.md.
+/// An estimate: a turn takes about a second of inference, and comes every five or six.
 const CALLS_A_CORE: usize = 3;
 const QUEUE_LENGTH: usize = 256;
 
