@@ -13,12 +13,12 @@ use std::sync::Arc;
 pub struct Arguments {
     /// The project's folder
     #[arg(default_value = ".")]
-    dir: PathBuf,
+    pub dir: PathBuf,
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    pub format: Format,
     /// A file to use in place of integrations.yml
     #[arg(long, value_name = "FILE")]
-    integrations: Option<PathBuf>,
+    pub integrations: Option<PathBuf>,
 }
 
 #[derive(Clone, clap::ValueEnum)]

@@ -1,6 +1,6 @@
 //! `maestro doctor`. Where `check` reads a project, this tries it on this machine, with its keys and the network.
 
-use super::check::Format;
+use super::check::{Arguments, Format};
 use crate::models::Model;
 use crate::{startup, variables};
 use anyhow::{Context, Result, bail, ensure};
@@ -13,7 +13,6 @@ use maestro_voice::device::{self, Controls, Heard, SoundCard};
 use maestro_voice::{Abilities, Action, Engines, Event, Line, LocalModel};
 use serde::Serialize;
 use std::io::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,18 +22,6 @@ use tokio::time::timeout;
 const DEADLINE: Duration = Duration::from_secs(20);
 /// For a recognizer to connect, or to say why it cannot.
 const LISTEN_FOR: Duration = Duration::from_secs(2);
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// The project's folder
-    #[arg(default_value = ".")]
-    dir: PathBuf,
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// A file to use in place of integrations.yml
-    #[arg(long, value_name = "FILE")]
-    integrations: Option<PathBuf>,
-}
 
 #[derive(Serialize)]
 struct Check {

@@ -28,7 +28,7 @@ pub enum Command {
     /// Report every problem in a project
     Check(check::Arguments),
     /// Try a project's keys, models, devices, Python and providers on this machine
-    Doctor(doctor::Arguments),
+    Doctor(check::Arguments),
     /// Serve a project's channels
     Run(run::Arguments),
     /// Chat with a project in the terminal
