@@ -1,4 +1,4 @@
-SOAKS := $(addprefix soak-,kills nodes disk restart leaks overload)
+SOAKS := $(addprefix soak-,kills nodes disk restart leaks overload watched)
 .PHONY: soak $(SOAKS)
 
 soak: $(SOAKS)

@@ -8,9 +8,9 @@ use hmac::{Hmac, KeyInit, Mac};
 use maestro_config::{Project, Webhook};
 use maestro_core::Agent;
 use maestro_core::event::Event;
+use maestro_core::inspect::{Ending, ending, transcript};
 use maestro_core::model::http;
 use maestro_core::store::{Due, StoreError};
-use maestro_core::transcript::transcript;
 use serde_json::{Value, json};
 use sha2::Sha256;
 use std::sync::Arc;
@@ -102,15 +102,9 @@ fn report(due: &Due, project: &Project) -> Value {
         Event::TransferStarted { destination } => Some(destination),
         _ => None,
     });
-    let destination =
-        destination.filter(|_| events().any(|event| *event == Event::TransferEnded { connected: true }));
-    let outcome = match events().rfind(|event| matches!(event, Event::SessionEnded | Event::UserLeft)) {
-        _ if destination.is_some() => "transferred",
-        Some(_) if events().any(|event| *event == Event::UserLeft) => "user_left",
-        Some(_) => "closed",
-        None if due.is_replaced => "restarted",
-        None => "expired",
-    };
+    let ending = ending(&due.log);
+    let destination = destination.filter(|_| ending == Some(Ending::Transferred));
+    let outcome = ending.map_or(json!(if due.is_replaced { "restarted" } else { "expired" }), |it| json!(it));
     let authored = |skill: &String| project.skills.get(skill).is_none_or(|skill| !skill.bundled);
     let skills = events().filter_map(|event| match event {
         Event::SkillEnded { skill, cancelled } if authored(skill) => {

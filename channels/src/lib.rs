@@ -26,7 +26,10 @@ pub use admission::OverTls;
 pub use carriers::Microphone;
 #[doc(hidden)]
 pub use carriers::fuzz;
+pub use carriers::{INSPECTOR, Inspector};
 pub use open::{Channels, OpenError};
+pub use refusal::refusals;
+pub use widget::widget_file;
 
 use axum::{Json, Router, routing::get};
 

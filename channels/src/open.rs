@@ -16,7 +16,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::timeout;
-use tokio_util::sync::DropGuard;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 /// For callers to hear why their call ends.
 const FAREWELL_DEADLINE: Duration = Duration::from_secs(12);
@@ -53,9 +53,9 @@ impl Channels {
         Self::around(Hub::new(agent))
     }
 
-    /// The channels of a reloaded project. Once they exist, they serve; drop these then. Calls and sockets go on.
+    /// The channels of a reloaded project. Once they exist, they serve in place of these. Calls and sockets go on.
     pub fn reopen(&self, agent: Agent) -> Result<Self, OpenError> {
-        Self::around(self.hub.successor(agent))
+        Self::around(self.hub.successor(agent)).inspect(|_| self.hub.retired.cancel())
     }
 
     fn around(hub: Hub) -> Result<Self, OpenError> {
@@ -125,6 +125,16 @@ impl Channels {
     /// Each request must carry its peer as `ConnectInfo<SocketAddr>`.
     pub fn router(&self) -> Router {
         proxies::trusting(self.router.clone(), &self.hub.agent.project().integrations.trusted_proxies)
+    }
+
+    /// Blocks while it loads the local speech models.
+    pub fn inspector(&self) -> Result<carriers::Inspector, OpenError> {
+        carriers::open_inspector(&self.hub)
+    }
+
+    /// Cancelled once other channels have taken over, or the daemon is stopping.
+    pub fn retired(&self) -> CancellationToken {
+        self.hub.retired.child_token()
     }
 
     pub fn agent(&self) -> &Agent {

@@ -1,13 +1,15 @@
 //! Why a request was not served, in the words that its sender and the log get.
 
+use crate::carriers::lock;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use maestro_core::store::StoreError;
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 /// A flood of refused requests must not become a flood in the log.
@@ -16,7 +18,15 @@ static LOG_ALLOWANCE: LazyLock<DefaultDirectRateLimiter> = LazyLock::new(|| {
     RateLimiter::direct(Quota::per_second(count(2)).allow_burst(count(50)))
 });
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+static COUNTS: Mutex<BTreeMap<(&'static str, Code), u64>> = Mutex::new(BTreeMap::new());
+
+/// Since the start, by channel and code.
+pub fn refusals() -> Vec<((&'static str, String), u64)> {
+    let name = |code| serde_json::json!(code).as_str().unwrap_or_default().into();
+    lock(&COUNTS).iter().map(|(&(channel, code), &count)| ((channel, name(code)), count)).collect()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     BadRequest,
@@ -60,7 +70,8 @@ impl Refusal {
         Self::new(Code::Unavailable, "the service is stopping")
     }
 
-    pub fn logged(self, channel: &str) -> Self {
+    pub fn logged(self, channel: &'static str) -> Self {
+        *lock(&COUNTS).entry((channel, self.code)).or_default() += 1;
         if LOG_ALLOWANCE.check().is_ok() {
             tracing::warn!("{channel} refused a request: {}", self.message);
         }

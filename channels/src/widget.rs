@@ -18,6 +18,11 @@ const FILES: [(&str, &str, &str); 7] = [
     (PATH, "text/html; charset=utf-8", include_str!("../widget/index.html")),
 ];
 
+/// The console plays and captures audio with these too.
+pub fn widget_file(name: &str) -> Option<&'static str> {
+    FILES.into_iter().find(|(path, ..)| path.strip_prefix(PATH) == Some(name)).map(|(.., body)| body)
+}
+
 pub fn routes(has_chat: bool, has_voice: bool) -> Router {
     let channels = get(async move || Json(json!({"chat": has_chat, "voice": has_voice})));
     let router = FILES.into_iter().fold(Router::new(), |router, (path, kind, body)| {

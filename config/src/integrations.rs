@@ -19,6 +19,7 @@ pub struct Integrations {
     pub channels: Channels,
     pub limits: Limits,
     pub store: StoreSettings,
+    pub tracing: Vec<crate::Tracing>,
     /// Their `X-Forwarded-For` is believed.
     pub trusted_proxies: Vec<ipnet::IpNet>,
     /// Where calls may be transferred to, by name.
@@ -85,9 +86,18 @@ pub struct Channels {
     pub voice: Vec<crate::VoiceChannel>,
     /// On the local engines, for `maestro talk` where `microphone` is not on.
     pub spare_microphone: Option<crate::VoiceChannel>,
+    /// `None` unless that channel is on.
+    pub inspector: Option<VoiceSettings>,
 }
 
 impl Channels {
+    /// What the console talks through: `inspector`, else the first voice channel, else the local engines.
+    pub fn inspector_voice(&self) -> &VoiceSettings {
+        let of_channel =
+            || self.voice.iter().chain(&self.spare_microphone).next().map(|channel| &channel.voice);
+        self.inspector.as_ref().or_else(of_channel).expect("a loaded project has a spare microphone")
+    }
+
     /// The settings that `rest`, `websocket` and `socketio` share.
     pub fn text(&self) -> impl Iterator<Item = &TextChannel> {
         self.rest.iter().chain(&self.websocket).chain(self.socketio.iter().map(|socketio| &socketio.text))

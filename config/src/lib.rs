@@ -17,6 +17,7 @@ mod skill;
 mod suite;
 #[cfg(test)]
 mod tests;
+mod tracing;
 mod voice_channel;
 
 pub use agent::*;
@@ -31,4 +32,5 @@ pub use project::*;
 pub use response::*;
 pub use skill::*;
 pub use suite::*;
+pub use tracing::*;
 pub use voice_channel::*;

@@ -199,7 +199,10 @@ impl Agent {
             return send(inbox);
         }
         let (inbox, queue) = Inbox::new();
-        self.0.conversations.tasks.spawn(Driver::serve(conversation.clone(), queue));
+        self.0.conversations.tasks.spawn(
+            crate::inspect::CONVERSATION
+                .scope(conversation.id.clone(), Driver::serve(conversation.clone(), queue)),
+        );
         send(awake.entry(conversation.id.clone()).insert_entry(inbox).get())
     }
 

@@ -5,6 +5,7 @@ use crate::{BotMessage, MessageId};
 use maestro_config::MemoryKey;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use std::ops::{AddAssign, Not};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -35,10 +36,14 @@ pub enum Event {
     TransferEnded {
         connected: bool,
     },
+    /// The next `User` event came from a keypad.
+    Keyed,
     User {
         text: String,
     },
     Silence,
+    /// The next `Bot` event is an operator's.
+    Announced,
     Bot {
         message: BotMessage,
         purpose: Purpose,
@@ -86,7 +91,17 @@ pub enum Event {
     },
     ModelCalled {
         usage: Usage,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ask: Option<Box<Ask>>,
     },
+    /// A model failed, or its reply was given up.
+    ModelStopped {
+        reason: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ask: Option<Box<Ask>>,
+    },
+    /// A caller has begun to hear the reply to the last turn.
+    Answered(VoiceTiming),
     /// Speech, and the tokens of rewordings and abandoned turns. It may follow the end of its session.
     Used(Consumption),
     /// The engine answered a call itself: a framework tool, a refusal, or a pause for confirmation.
@@ -116,6 +131,58 @@ pub enum Event {
     TurnEnded,
 }
 
+impl Record {
+    pub fn starts_session(&self) -> bool {
+        matches!(self.event, Event::SessionStarted { .. })
+    }
+}
+
+impl Event {
+    /// Whether it is news of a turn that may be over, and so begins none.
+    pub fn follows_its_turn(&self) -> bool {
+        matches!(self, Self::Cut { .. } | Self::Used(_) | Self::Answered(_))
+    }
+}
+
+/// A request to the model. With the log before `seq`, it is enough to make the prompt again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    pub seq: u64,
+    pub at: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_text_at: Option<i64>,
+    /// It tells whether today's project gives the same prompt.
+    pub fingerprint: u32,
+    pub iteration: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feedback: Option<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub must_ask: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub finishing: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub searched: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub filler_used: bool,
+}
+
+/// A spoken turn's moments, in milliseconds since the Unix epoch.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct VoiceTiming {
+    pub speech_ended_at: i64,
+    pub transcribed_at: i64,
+    pub committed_at: i64,
+    /// The reply's first words, and its first audio to the carrier.
+    pub text_at: i64,
+    pub audio_at: i64,
+}
+
+impl VoiceTiming {
+    pub fn latency_ms(&self) -> i64 {
+        self.audio_at - self.speech_ended_at
+    }
+}
+
 /// What providers were asked to do, and so what they charge for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -130,17 +197,24 @@ pub struct Consumption {
 
 impl Consumption {
     pub fn of(log: &[Record]) -> Self {
-        let parts = log.iter().filter_map(|record| match record.event {
-            Event::ModelCalled { usage } => Some(usage.into()),
-            Event::Used(part) => Some(part),
-            _ => None,
-        });
-        parts.fold(Self::default(), |sum, part: Self| Self {
-            audio_seconds: sum.audio_seconds + part.audio_seconds,
-            characters: sum.characters + part.characters,
-            prompt_tokens: sum.prompt_tokens + part.prompt_tokens,
-            completion_tokens: sum.completion_tokens + part.completion_tokens,
-        })
+        let mut sum = Self::default();
+        for record in log {
+            match record.event {
+                Event::ModelCalled { usage, .. } => sum += usage.into(),
+                Event::Used(part) => sum += part,
+                _ => {}
+            }
+        }
+        sum
+    }
+}
+
+impl AddAssign for Consumption {
+    fn add_assign(&mut self, part: Self) {
+        self.audio_seconds += part.audio_seconds;
+        self.characters += part.characters;
+        self.prompt_tokens += part.prompt_tokens;
+        self.completion_tokens += part.completion_tokens;
     }
 }
 
@@ -213,4 +287,15 @@ pub enum ToolOutcome {
     Crashed(String),
     /// It started and never answered, for this reason. Its effects may or may not have happened.
     Unknown(String),
+}
+
+impl ToolOutcome {
+    pub fn status(&self) -> &'static str {
+        match self {
+            Self::Succeeded(_) => "succeeded",
+            Self::Failed(_) => "failed",
+            Self::Crashed(_) => "crashed",
+            Self::Unknown(_) => "unknown",
+        }
+    }
 }

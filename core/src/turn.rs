@@ -13,6 +13,13 @@ pub struct ConversationId {
     pub sender: String,
 }
 
+/// `channel:sender`, as in logs, traces and the admin API.
+impl std::fmt::Display for ConversationId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.channel, self.sender)
+    }
+}
+
 /// How replies reach the user.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,6 +64,8 @@ pub enum UserInput {
     /// The call can no longer hear or speak, and the caller has been told. It leads to the transfer that has
     /// `on_outage`, without a word.
     Outage,
+    /// An operator's words, which the agent says as they are. Nothing is said outside a session.
+    Announcement(String),
     /// The call has to end, and the caller is told why.
     Dismissed(Dismissal),
     /// Finishes a turn that a crash cut short after its message was stored.

@@ -1,16 +1,24 @@
 //! The operator's credential.
 
+use crate::api::ApiError;
 use anyhow::{Context, Result, ensure};
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use hmac::{Hmac, KeyInit, Mac};
 use maestro_channels::secret;
 use maestro_config::Env;
+use sha2::Sha256;
 use std::io::Write;
 use std::path::Path;
 
 const VARIABLE: &str = "MAESTRO_ADMIN_TOKEN";
 const FILE: &str = "admin-token";
+const LINK: &str = "link";
+const LINK_SECONDS: i64 = 3600;
+const SESSION: &str = "session";
+const SESSION_SECONDS: i64 = 12 * 3600;
+const COOKIE_SCOPE: &str = "Path=/; HttpOnly; SameSite=Strict";
 
-type Refusal = (StatusCode, [(HeaderName, &'static str); 1], &'static str);
+type Refusal = ([(HeaderName, &'static str); 1], ApiError);
 
 #[derive(Clone)]
 pub struct AdminToken(String);
@@ -32,20 +40,93 @@ impl AdminToken {
         Ok(Self(token.trim().into()))
     }
 
+    pub fn is(&self, given: &str) -> bool {
+        secret::matches(&self.0, given.trim())
+    }
+
+    /// By the token, or by the console's cookie on a request from the console itself.
     pub fn admit(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        match given {
-            Some((scheme, token))
-                if scheme.eq_ignore_ascii_case("bearer") && secret::matches(&self.0, token.trim()) =>
-            {
-                Ok(())
-            }
-            _ => Err((
-                StatusCode::UNAUTHORIZED,
-                [(header::WWW_AUTHENTICATE, "Bearer")],
-                "send `Authorization: Bearer` with MAESTRO_ADMIN_TOKEN, or the data folder's admin-token\n",
-            )),
+        let given = text(headers, "authorization").and_then(|value| value.split_once(' '));
+        let has_token =
+            given.is_some_and(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && self.is(token));
+        let cookies = headers
+            .get_all(header::COOKIE)
+            .iter()
+            .flat_map(|line| line.to_str().unwrap_or_default().split(';'));
+        let mut passes =
+            cookies.filter_map(|cookie| cookie.trim().strip_prefix(&self.cookie_name())?.strip_prefix('='));
+        if has_token || is_same_origin(headers) && passes.any(|pass| self.honours(SESSION, pass)) {
+            return Ok(());
         }
+        let message =
+            "send `Authorization: Bearer` with MAESTRO_ADMIN_TOKEN, or the data folder's admin-token";
+        Err((
+            [(header::WWW_AUTHENTICATE, "Bearer")],
+            ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message),
+        ))
+    }
+
+    /// For a link that signs in. Unlike the token, it is soon worthless in a terminal's or a browser's history.
+    pub fn link_key(&self) -> String {
+        self.pass(LINK, now() + LINK_SECONDS)
+    }
+
+    pub fn is_link_key(&self, key: &str) -> bool {
+        self.honours(LINK, key)
+    }
+
+    pub fn cookie(&self, is_secure: bool) -> String {
+        let (pass, secure) =
+            (self.pass(SESSION, now() + SESSION_SECONDS), if is_secure { "; Secure" } else { "" });
+        format!("{}={pass}; Max-Age={SESSION_SECONDS}; {COOKIE_SCOPE}{secure}", self.cookie_name())
+    }
+
+    pub fn no_cookie(&self) -> String {
+        format!("{}=; Max-Age=0; {COOKIE_SCOPE}", self.cookie_name())
+    }
+
+    /// Daemons on different ports share a browser's cookies.
+    fn cookie_name(&self) -> String {
+        format!("maestro-{}", &self.signature("name")[..4])
+    }
+
+    /// Signed, so that every node knows it and a new token ends it.
+    fn pass(&self, purpose: &str, until: i64) -> String {
+        format!("{until}.{}", self.signature(&format!("{purpose} {until}")))
+    }
+
+    fn honours(&self, purpose: &str, pass: &str) -> bool {
+        let until =
+            pass.split('.').next().and_then(|until| until.parse().ok()).filter(|until| *until > now());
+        until.is_some_and(|until| secret::matches(&self.pass(purpose, until), pass))
+    }
+
+    fn signature(&self, text: &str) -> String {
+        let signer =
+            Hmac::<Sha256>::new_from_slice(self.0.as_bytes()).expect("HMAC takes a key of any length");
+        hex::encode(&signer.chain_update(text).finalize().into_bytes()[..20])
+    }
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// `SameSite` is not enough, since another port of this host is the same site.
+fn is_same_origin(headers: &HeaderMap) -> bool {
+    let origin = headers
+        .get(header::ORIGIN)
+        .map(|origin| origin.to_str().ok()?.split_once("://").map(|(_, host)| host));
+    let is_ours = |host: Option<&str>| {
+        host.is_some() && ["host", "x-forwarded-host"].iter().any(|name| text(headers, name) == host)
+    };
+    match text(headers, "sec-fetch-site") {
+        Some(site) => site == "same-origin" || site == "none",
+        None => origin.is_none_or(is_ours),
     }
 }
 

@@ -1,20 +1,25 @@
 //! The version of the project that serves, and replacing it.
 
 use crate::admin_token::AdminToken;
+use crate::observe::{Exporter, Observer};
 use crate::startup::{self, open_channels};
-use crate::{calls, housekeeping, metrics};
+use crate::{api, housekeeping};
 use anyhow::{Result, ensure};
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
+use futures_util::future::join;
 use maestro_channels::Channels;
 use maestro_core::Agent;
 use maestro_core::store::Place;
 use serde_json::json;
 use std::path::PathBuf;
 use std::sync::Arc;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use std::time::Duration;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+const LAST_TRACES: Duration = Duration::from_secs(3);
 
 /// Where the project is read from.
 pub struct Source {
@@ -24,8 +29,11 @@ pub struct Source {
 
 pub struct Version {
     pub channels: Arc<Channels>,
-    token: AdminToken,
-    _housekeeping: AbortOnDropHandle<()>,
+    pub token: AdminToken,
+    observer: Observer,
+    /// Its work in the background ends when this is cancelled, or dropped.
+    over: DropGuard,
+    background: TaskTracker,
 }
 
 impl Source {
@@ -36,7 +44,7 @@ impl Source {
 
 impl Version {
     pub async fn first(agent: Agent) -> Result<Self> {
-        Self::of(agent, Channels::open).await
+        Self::of(Observer::start(agent.store()), agent, Channels::open).await
     }
 
     /// An error leaves this version serving as it was.
@@ -44,29 +52,40 @@ impl Version {
         let (project, tools) = startup::prepare(&source.dir, source.integrations.as_deref(), true).await?;
         let (channels, agent) = (self.channels.clone(), self.channels.agent());
         ensure!(Place::of(&project)? == Place::of(agent.project())?, "moving the store takes a restart");
-        Self::of(agent.reloaded(project, tools).await?, move |agent| channels.reopen(agent)).await
+        Self::of(self.observer.clone(), agent.reloaded(project, tools).await?, move |agent| {
+            channels.reopen(agent)
+        })
+        .await
     }
 
-    async fn of(agent: Agent, open: impl FnOnce(Agent) -> startup::Opened + Send + 'static) -> Result<Self> {
-        let token = AdminToken::load(&agent.project().env, &agent.project().data_dir())?;
+    async fn of(
+        observer: Observer,
+        agent: Agent,
+        open: impl FnOnce(Agent) -> startup::Opened + Send + 'static,
+    ) -> Result<Self> {
+        let (project, over, background) = (agent.project(), CancellationToken::new(), TaskTracker::new());
+        let token = AdminToken::load(&project.env, &project.data_dir())?;
+        let exporters = project.integrations.tracing.iter().map(|tracing| Exporter::new(&agent, tracing));
+        let exporters = exporters.collect::<Result<Vec<_>>>()?;
         let channels = Arc::new(open_channels(agent.clone(), open).await?);
-        let _housekeeping = AbortOnDropHandle::new(tokio::spawn(housekeeping::keep_up(agent)));
-        Ok(Self { channels, token, _housekeeping })
+        exporters.into_iter().for_each(|exporter| _ = background.spawn(exporter.run(over.clone())));
+        let upkeep = join(housekeeping::keep_up(agent), observer.clone().keep_sampling(channels.clone()));
+        background.spawn(over.clone().run_until_cancelled_owned(upkeep));
+        Ok(Self { channels, token, observer, over: over.drop_guard(), background })
     }
 
     pub fn router(&self, stopping: &CancellationToken) -> Router {
-        let Self { channels, token, .. } = self;
-        let metrics = metrics::routes(token.clone(), channels.clone());
-        let calls = calls::routes(token.clone(), channels.dialler().cloned());
-        let api = crate::api::routes(token.clone(), channels.agent());
+        let admin = api::routes(&self.token, &self.channels, &self.observer, stopping);
         // This readies the routes once, and not for each request.
-        channels
-            .router()
-            .merge(probes(stopping.clone()))
-            .merge(metrics)
-            .merge(calls)
-            .merge(api)
-            .with_state(())
+        self.channels.router().merge(probes(stopping.clone())).merge(admin).with_state(())
+    }
+
+    /// Waits for the turns in hand, and briefly for their traces.
+    pub async fn shut_down(&self) {
+        self.channels.agent().shutdown().await;
+        self.over.token().cancel();
+        self.background.close();
+        _ = tokio::time::timeout(LAST_TRACES, self.background.wait()).await;
     }
 }
 

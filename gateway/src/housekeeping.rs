@@ -1,4 +1,4 @@
-//! Deletes what `store.retention` no longer allows to be kept.
+//! Keeps the search index up to date, and deletes what `store.retention` no longer allows to be kept.
 
 use anyhow::Result;
 use maestro_core::Agent;
@@ -7,14 +7,31 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-const EVERY: Duration = Duration::from_secs(600);
+const SWEEP_EVERY: Duration = Duration::from_secs(600);
+const INDEX_EVERY: Duration = Duration::from_secs(5);
+/// A conversation is indexed once it has been quiet for this long, and not after each of its turns.
+const QUIET_MS: i64 = 20_000;
+/// An event's time may be well before its commit, and another node's clock may differ.
+const OVERLAP_MS: i64 = 60_000;
 
 pub async fn keep_up(agent: Agent) {
     loop {
         if let Err(error) = sweep(&agent).await {
             tracing::error!("old data could not be deleted, and it will be tried again: {error:#}");
         }
-        tokio::time::sleep(EVERY).await;
+        _ = tokio::time::timeout(SWEEP_EVERY, keep_indexing(&agent)).await;
+    }
+}
+
+async fn keep_indexing(agent: &Agent) {
+    let mut since = 0;
+    loop {
+        let until = jiff::Timestamp::now().as_millisecond() - QUIET_MS;
+        match agent.index_between(since, until).await {
+            Ok(_) => since = until - OVERLAP_MS,
+            Err(error) => tracing::debug!("conversations cannot be indexed for now: {error}"),
+        }
+        tokio::time::sleep(INDEX_EVERY).await;
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 const SETTLE: Duration = Duration::from_millis(200);
 const EXTENSIONS: [&str; 5] = ["yml", "yaml", "md", "py", "toml"];
 /// Besides hidden ones. Tools write to `data/`.
-const OTHER_FOLDERS: [&str; 5] = ["data", "venv", "node_modules", "__pycache__", "results"];
+const OTHER_FOLDERS: [&str; 6] = ["data", "tests", "venv", "node_modules", "__pycache__", "results"];
 
 pub struct Saves {
     root: PathBuf,

@@ -10,6 +10,8 @@ pub fn missing(project: &Project, serves_channels: bool) -> Vec<MissingVariable>
     let webhook = project.integrations.end_webhook.iter().filter(|_| serves_channels);
     let channels = if serves_channels { of_channels(&project.integrations.channels) } else { Vec::new() };
     let served = channels.into_iter().chain(webhook.flat_map(|webhook| [&webhook.url, &webhook.secret]));
+    let tracing = project.integrations.tracing.iter().filter(|_| serves_channels);
+    let served = served.chain(tracing.flat_map(|tracing| tracing.settings()));
     let destinations = project.integrations.transfers.values().map(|destination| &destination.to);
     let takes_calls = serves_channels && !project.integrations.channels.voice.is_empty();
     let served = served.chain(destinations.filter(|_| takes_calls));

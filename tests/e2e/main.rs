@@ -1,5 +1,6 @@
 //! End-to-end tests, all in one binary because linking is slow.
 
+mod admin;
 mod admission;
 mod bad_lines;
 mod bank;

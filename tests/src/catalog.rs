@@ -1,10 +1,9 @@
 //! Projects with catalog skills, and the admin API that calls them.
 
-use crate::{Daemon, Project, http, test_python};
+use crate::{Daemon, Project, test_python};
 use reqwest::Method;
 use serde_json::Value;
 
-pub const ADMIN_TOKEN: &str = "the-operator's-token";
 const IMPORTS: &str =
     "import asyncio, os; from maestro_skills import *; from pydantic import BaseModel, Field\n";
 
@@ -13,7 +12,7 @@ impl Project {
     pub fn for_catalog(integrations: &str) -> Self {
         Self::small(integrations)
             .with_env("MAESTRO_PYTHON", test_python().as_std().get_program().to_str().unwrap())
-            .with_env("MAESTRO_ADMIN_TOKEN", ADMIN_TOKEN)
+            .with_admin_token()
     }
 
     /// The skill `tides`, whose class is `Tides`. `manifest` starts on line 4, and `code` on line 2 of `http.py`,
@@ -28,8 +27,7 @@ impl Project {
 impl Daemon {
     /// The status and the body.
     pub async fn admin(&self, method: Method, path: &str, body: Value) -> (u16, Value) {
-        let response =
-            http().request(method, self.url(path)).bearer_auth(ADMIN_TOKEN).json(&body).send().await.unwrap();
+        let response = self.admin_request(method, path).json(&body).send().await.unwrap();
         (response.status().as_u16(), response.json().await.unwrap())
     }
 

@@ -47,8 +47,17 @@ impl Project {
         });
         let mut daemon = Daemon { process, log, address: String::new() };
         let log = daemon.wait_for_log(READY).await;
-        daemon.address =
-            log.split(READY).nth(1).unwrap().split("://").nth(1).unwrap().lines().next().unwrap().into();
+        daemon.address = log
+            .split(READY)
+            .nth(1)
+            .unwrap()
+            .split("://")
+            .nth(1)
+            .unwrap()
+            .split(['\n', '"'])
+            .next()
+            .unwrap()
+            .into();
         daemon
     }
 }

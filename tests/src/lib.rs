@@ -2,6 +2,7 @@
 //!
 //! Everything here panics where it could return an error, since its callers are tests.
 
+mod admin;
 pub mod carriers;
 mod catalog;
 mod daemon;
@@ -17,7 +18,7 @@ mod socket;
 mod speech;
 mod vendors;
 
-pub use catalog::ADMIN_TOKEN;
+pub use admin::ADMIN_TOKEN;
 pub use daemon::{Daemon, http};
 pub use maestro_stand_ins::{Answer, Deepgram, Model, PATIENCE, in_time, sentence, word};
 pub use others::{node, python};

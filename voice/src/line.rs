@@ -117,6 +117,11 @@ impl Line {
         }
     }
 
+    /// Since the last sound of the caller's last spoken turn.
+    pub fn since_speech(&self) -> Duration {
+        Instant::from_std(self.turns.speech_ended).elapsed()
+    }
+
     pub fn next_action(&mut self) -> Option<Action> {
         self.actions.pop_front()
     }

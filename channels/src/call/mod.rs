@@ -5,6 +5,7 @@
 
 mod carrier;
 mod recording;
+mod stopwatch;
 mod translate;
 
 pub use carrier::*;
@@ -19,6 +20,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
+use stopwatch::Stopwatch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -77,6 +79,7 @@ pub async fn run(
             announcement: None,
             is_unannounced: false,
             dismissal: None,
+            stopwatch: Stopwatch::default(),
         };
         if conversation.transfers_on_outage() {
             call.line.transfer_on_outage();
@@ -134,6 +137,7 @@ struct Call<'a, C> {
     is_unannounced: bool,
     /// It stands for the next typed turn.
     dismissal: Option<Dismissal>,
+    stopwatch: Stopwatch,
 }
 
 impl<C: Carrier> Call<'_, C> {
@@ -200,6 +204,9 @@ impl<C: Carrier> Call<'_, C> {
     }
 
     fn note(&mut self, reply: Option<&Reply>) {
+        if matches!(reply, Some(Reply::Delta { .. } | Reply::Message(_))) {
+            self.stopwatch.note_text();
+        }
         match reply {
             Some(Reply::Message(message)) => {
                 self.latest.push(message.id);
@@ -250,13 +257,22 @@ impl<C: Carrier> Call<'_, C> {
             while let Some(action) = next {
                 has_written |= matches!(action, Action::Play(_) | Action::Mark(_) | Action::Clear);
                 match action {
-                    Action::Play(audio) => self.write(Some(Outbound::Audio(&audio))).await,
+                    Action::Play(audio) => {
+                        self.stopwatch.note_audio().into_iter().for_each(|it| self.conversation.answered(it));
+                        self.write(Some(Outbound::Audio(&audio))).await;
+                    }
                     Action::Mark(mark) => self.write(Some(Outbound::Mark(mark))).await,
                     Action::Clear => self.write(Some(Outbound::Clear)).await,
                     Action::HangUp => return false,
-                    Action::Submit(input) => self.begin(Conversation::submit, input),
+                    Action::Submit(input) => {
+                        self.begin(Conversation::submit, input);
+                        self.stopwatch.commit(self.line.since_speech());
+                    }
                     Action::Propose(text) => self.begin(Conversation::propose, Input::Speech(text)),
-                    Action::Commit => self.replies.iter_mut().for_each(Replies::commit),
+                    Action::Commit => {
+                        self.replies.iter_mut().for_each(Replies::commit);
+                        self.stopwatch.commit(self.line.since_speech());
+                    }
                     Action::Abandon => self.replies = None,
                     Action::Interrupt => self.replies.iter_mut().for_each(Replies::interrupt),
                     Action::Cut { id, heard } => self.cut(id, heard),
@@ -271,6 +287,7 @@ impl<C: Carrier> Call<'_, C> {
     }
 
     fn begin<Busy>(&mut self, start: impl Fn(&Conversation, Turn) -> Result<Replies, Busy>, input: Input) {
+        self.stopwatch.begin(matches!(input, Input::Speech(_)));
         let dismissal =
             self.dismissal.take_if(|_| matches!(input, Input::Typed(_))).map(UserInput::Dismissed);
         let turn = self

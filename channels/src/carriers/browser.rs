@@ -8,17 +8,20 @@ use crate::{admission, secret};
 use axum::Router;
 use axum::extract::WebSocketUpgrade;
 use axum::http::request::Parts;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use maestro_core::MAX_MESSAGE_BYTES;
 use maestro_voice::Abilities;
-use maestro_voice::audio::Format;
+use maestro_voice::audio::{Encoding, Format};
 use serde::Deserialize;
 use serde_json::json;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 pub const NAME: &str = "browser_audio";
 pub const PATH: &str = "/webhooks/browser_audio/websocket";
+pub const INSPECTOR: &str = "inspector";
+const INSPECTOR_FORMAT: Format = Format { encoding: Encoding::Linear16, rate: 16_000 };
 
 pub struct Browser {
     pub channel: Arc<VoiceChannel>,
@@ -45,17 +48,44 @@ impl Browser {
             Some(sender) => String::from_utf8_lossy(sender.as_bytes()).into(),
             None => format!("inspect-{}", secret::random_token()),
         };
-        let (limiter, id) = (channel.hub.limiter.clone(), channel.conversation_id(&call_id));
-        let codec = Page { format, admit_message: Box::new(move || limiter.message(&id, None)) };
         // The token may stand in a web page, so it does not lift the limit on an address.
-        let call = CallInfo { call_id, direction: Some("inbound"), ..CallInfo::default() };
-        let admitted = channel.admit(call, Some(admission::peer(request)))?;
-        Ok(self.channel.upgrade(upgrade, async move |socket| {
-            let mut stream = Stream::new(&channel, socket, codec);
-            stream.outbox.push_back(json_frame(json!({"type": "handshake", "sample_rate": format.rate})));
-            admitted.run(stream).await;
-        }))
+        take_call(channel, format, upgrade, call_id, Some(admission::peer(request)))
     }
+}
+
+/// The console's calls, in this channel's protocol. Whoever connects must have been authenticated.
+pub struct Inspector(pub(super) Arc<VoiceChannel>);
+
+impl Inspector {
+    pub fn engines(&self) -> String {
+        self.0.setup.engines.to_string()
+    }
+
+    pub fn connect(&self, upgrade: WebSocketUpgrade, call_id: String) -> Response {
+        let taken = match self.0.hub.stopping.is_cancelled() {
+            true => Err(Refusal::stopping()),
+            false => take_call(self.0.clone(), INSPECTOR_FORMAT, upgrade, call_id, None),
+        };
+        taken.map_err(|refusal| refusal.logged(INSPECTOR)).into_response()
+    }
+}
+
+fn take_call(
+    channel: Arc<VoiceChannel>,
+    format: Format,
+    upgrade: WebSocketUpgrade,
+    call_id: String,
+    address: Option<IpAddr>,
+) -> Result<Response, Refusal> {
+    let (limiter, id) = (channel.hub.limiter.clone(), channel.conversation_id(&call_id));
+    let codec = Page { format, admit_message: Box::new(move || limiter.message(&id, None)) };
+    let admitted =
+        channel.admit(CallInfo { call_id, direction: Some("inbound"), ..CallInfo::default() }, address)?;
+    Ok(channel.clone().upgrade(upgrade, async move |socket| {
+        let mut stream = Stream::new(&channel, socket, codec);
+        stream.outbox.push_back(json_frame(json!({"type": "handshake", "sample_rate": format.rate})));
+        admitted.run(stream).await;
+    }))
 }
 
 pub struct Page {

@@ -11,8 +11,9 @@ mod open;
 pub mod stream;
 pub mod webhook;
 
+pub use browser::{INSPECTOR, Inspector};
 pub use microphone::Microphone;
-pub use open::{open, unfit};
+pub use open::{open, open_inspector, unfit};
 
 use crate::admission::{self, Gate};
 use crate::call::{self, Carrier, Setup};
@@ -25,6 +26,7 @@ use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::WebSocket;
 use axum::http::request::Parts;
 use axum::response::Response;
+use maestro_core::inspect::CONVERSATION;
 use maestro_core::{ConversationId, Medium, Turn, UserInput};
 use maestro_voice::Seat;
 use serde_json::{Map, Value};
@@ -175,6 +177,10 @@ impl VoiceChannel {
 impl Admitted {
     /// Returns once the call is over and its end is stored.
     pub async fn run(self, carrier: impl Carrier) {
+        CONVERSATION.scope(self.channel.conversation_id(&self.call_id), self.converse(carrier)).await;
+    }
+
+    async fn converse(self, carrier: impl Carrier) {
         let (channel, call_id) = (self.channel.clone(), self.call_id.clone());
         let (id, opening) = (channel.conversation_id(&call_id), self.opening.clone());
         let recording = channel.setup.recording_path(&id);

@@ -1,6 +1,6 @@
 //! From the voice channels' settings to the routes and listeners that serve them.
 
-use super::browser::{self, Browser};
+use super::browser::{self, Browser, Inspector};
 use super::genesys::{self, Genesys, Verifier};
 use super::jambonz::{self, Jambonz};
 use super::microphone::{self, Microphone, Room};
@@ -46,15 +46,29 @@ type Settings = maestro_config::VoiceChannel;
 
 /// Blocks while it loads the local speech models.
 pub fn open(hub: &Arc<Hub>, is_proxied: bool) -> Result<Opened, OpenError> {
-    let project = hub.agent.project();
-    let (env, recordings) = (&project.env, project.recordings_dir());
-    let mut opener =
-        Opener { hub, env, is_proxied, recordings, loaded: Vec::new(), opened: Opened::default() };
-    project.integrations.channels.voice.iter().try_for_each(|settings| opener.add(settings))?;
+    let mut opener = Opener::new(hub, is_proxied);
+    hub.agent.project().integrations.channels.voice.iter().try_for_each(|settings| opener.add(settings))?;
     Ok(opener.opened)
 }
 
+/// Blocks likewise.
+pub fn open_inspector(hub: &Arc<Hub>) -> Result<Inspector, OpenError> {
+    let settings = Settings {
+        carrier: CarrierSettings::Browser { token: None, sample_rate: 0, sender_header: None },
+        voice: hub.agent.project().integrations.channels.inspector_voice().clone(),
+        recording: false,
+        public: false,
+        server_url: None,
+    };
+    Opener::new(hub, false).channel(browser::INSPECTOR, &settings, "token", true).map(Inspector)
+}
+
 impl<'a> Opener<'a> {
+    fn new(hub: &'a Arc<Hub>, is_proxied: bool) -> Self {
+        let (env, recordings) = (&hub.agent.project().env, hub.agent.project().recordings_dir());
+        Self { hub, env, is_proxied, recordings, loaded: Vec::new(), opened: Opened::default() }
+    }
+
     fn add(&mut self, settings: &'a Settings) -> Result<(), OpenError> {
         let linear = |&rate| Format { encoding: Encoding::Linear16, rate };
         let (name, path, routes) = match &settings.carrier {

@@ -263,7 +263,7 @@ fn is_misuse(error: axum::Error) -> bool {
     matches!(error.into_inner().downcast_ref(), Some(Capacity(_) | Utf8(_)))
 }
 
-pub fn report_malformed(channel: &str) {
+pub fn report_malformed(channel: &'static str) {
     Refusal::new(Code::BadRequest, "a malformed or oversized frame ended its call").logged(channel);
 }
 

@@ -160,7 +160,7 @@ fn no_secret_is_shown() {
     let integrations = "\
 llm: {provider: openai, model: x, api_key_env: sk-hush}
 channels: {rest: {tokn: hush, token:hush, public: hush}}
-store: {url: 'postgres://user:hush@localhost'}
+store: {url: 'mysql://user:hush@localhost'}
 ";
     let sample = Sample::new()
         .with("integrations.yml", integrations)

@@ -196,7 +196,7 @@ channels:
     server_url: ftp://example.com
     asr: {name: gradium, speech_region: x}
     tts: {name: addons.speech.Engine}
-tracing: {type: langfuse}
+tracing: {type: jaeger}
 store: {url: 'mysql://localhost'}
 limits: {messages_per_sender: 0/min}
 model_groups: [{id: spare, models: [{provider: other}]}]

@@ -2,12 +2,13 @@
 
 use super::jobs::{self, Running};
 use super::{Control, Conversation, QueuedTurn, Request};
-use crate::event::{Consumption, Record};
+use crate::event::{Consumption, Event, Record};
+use crate::inspect::{self, Privacy};
 use crate::orchestrator::{Command, Input, Job, Orchestrator, Time};
 use crate::state::Session;
 use crate::store::{Claim, StoreError};
 use crate::tools::{ContextRequest, HookPayload};
-use crate::{Medium, Reply};
+use crate::{Medium, Reply, UserInput};
 use std::future::pending;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -103,7 +104,7 @@ impl Driver {
     async fn handle(awake: Option<Self>, conversation: &Conversation, request: Request) -> Option<Self> {
         let replies = match &request {
             Request::Turn(queued) => Some(queued.replies.clone()),
-            Request::Cut { .. } | Request::Used(_) => None,
+            Request::Cut { .. } | Request::News(_) => None,
         };
         let result = async {
             let mut driver = Self::claim(awake, conversation).await?;
@@ -113,9 +114,14 @@ impl Driver {
                     driver.orchestrator.handle(Input::Cut { message, heard }, Clock::start().now());
                     driver.take_commands();
                 }
-                Request::Used(consumption) => {
-                    driver.orchestrator.handle(Input::Used(consumption), Clock::start().now());
+                Request::News(news) => {
+                    let is_timing = matches!(*news, Event::Answered(_));
+                    driver.orchestrator.handle(Input::News(*news), Clock::start().now());
                     driver.take_commands();
+                    // Operators watch for it, and the caller is listening now. The rest waits for the next turn.
+                    if is_timing {
+                        driver.save().await?;
+                    }
                 }
             }
             if conversation.medium != Medium::Voice || driver.orchestrator.state().transferring.is_some() {
@@ -160,6 +166,7 @@ impl Driver {
 
     fn wake(conversation: &Conversation, log: &[Record]) -> Self {
         let Conversation { agent, id, medium, .. } = conversation;
+        Privacy::keep_out_of_logs(log, agent.project());
         let orchestrator = Orchestrator::new(
             agent.project().clone(),
             agent.parts().tools.catalog().clone(),
@@ -187,6 +194,12 @@ impl Driver {
             done: false,
         };
         let mut control = Some(control);
+        let awaits_pii = || self.orchestrator.state().awaits_pii(self.conversation.agent.project());
+        match &turn.input {
+            UserInput::Keypad(digits) => inspect::remember(digits),
+            UserInput::Text(text) | UserInput::Speech(text) if awaits_pii() => inspect::remember(text),
+            _ => {}
+        }
         self.orchestrator.handle(Input::Turn(turn), run.clock.now());
         loop {
             self.carry_out(&mut run).await?;
@@ -227,7 +240,10 @@ impl Driver {
         let mut others = Vec::new();
         for command in self.orchestrator.take_commands() {
             match command {
-                Command::Record(record) => self.unsaved.push(record),
+                Command::Record(record) => {
+                    Privacy::keep_out_of_logs([&record], self.conversation.agent.project());
+                    self.unsaved.push(record);
+                }
                 other => others.push(other),
             }
         }

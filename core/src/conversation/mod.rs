@@ -7,7 +7,7 @@ mod overheard;
 pub(crate) use driver::Driver;
 pub use overheard::Overheard;
 
-use crate::event::Consumption;
+use crate::event::{Consumption, Event, VoiceTiming};
 use crate::store::Origin;
 use crate::{Agent, ConversationId, Medium, MessageId, Reply, Turn};
 use std::sync::Arc;
@@ -44,7 +44,7 @@ pub(crate) enum Request {
         message: MessageId,
         heard: usize,
     },
-    Used(Consumption),
+    News(Box<Event>),
 }
 
 pub(crate) struct QueuedTurn {
@@ -103,8 +103,16 @@ impl Conversation {
     /// Adds to the log what providers did for this conversation.
     pub fn used(&self, consumption: Consumption) {
         if consumption != Consumption::default() {
-            self.agent.with_inbox(self, |inbox| drop(inbox.requests.send(Request::Used(consumption))));
+            self.tell(Event::Used(consumption));
         }
+    }
+
+    pub fn answered(&self, timing: VoiceTiming) {
+        self.tell(Event::Answered(timing));
+    }
+
+    fn tell(&self, news: Event) {
+        self.agent.with_inbox(self, |inbox| drop(inbox.requests.send(Request::News(news.into()))));
     }
 
     /// Whether a call that can no longer be served is transferred.

@@ -22,6 +22,7 @@ mod render;
 mod replies;
 mod schemas;
 mod speech;
+mod standing;
 mod steps;
 mod tasks;
 #[cfg(test)]
@@ -34,7 +35,7 @@ mod writes;
 pub(crate) use render::plain;
 
 use crate::builtin::{Decision, Situation};
-use crate::event::{Consumption, Event, Origin, Purpose, Record, ToolOutcome};
+use crate::event::{Event, Origin, Purpose, Record, ToolOutcome};
 use crate::model::{ModelRequest, ToolCall, Usage};
 use crate::references::Passage;
 use crate::state::{Frame, Session, State, Values};
@@ -64,7 +65,8 @@ pub enum Input {
         message: MessageId,
         heard: usize,
     },
-    Used(Consumption),
+    /// One that [follows its turn](Event::follows_its_turn).
+    News(Event),
     Timeout,
     ModelText(String),
     /// The text so far broke off, and a whole new reply follows.
@@ -146,13 +148,13 @@ impl Orchestrator {
         medium: Medium,
         log: &[Record],
     ) -> Self {
-        let mut state = State::default();
-        state.values = Values::with_system([
+        let values = Values::with_system([
             ("channel", id.channel.as_str().into()),
             ("sender_id", id.sender.as_str().into()),
             ("is_voice", (medium == Medium::Voice).into()),
             ("language", project.agent.language.as_str().into()),
         ]);
+        let mut state = State { values, ..State::default() };
         log.iter().for_each(|record| state.apply(record, &project));
         Self {
             project,
@@ -173,7 +175,7 @@ impl Orchestrator {
             Input::Commit => self.postpone_tool_deadlines(waited),
             Input::Interrupt => self.interrupt(),
             Input::Cut { message, heard } => self.record(Event::Cut { message, heard }),
-            Input::Used(consumption) => self.record(Event::Used(consumption)),
+            Input::News(event) => self.record(event),
             Input::Timeout => self.time_out(),
             Input::ModelText(text) => self.model_text(&text),
             Input::ModelRestarted => self.model_restarted(),
@@ -214,7 +216,10 @@ impl Orchestrator {
             (Some(Wait::Model(generated)), Input::ModelDone { calls, usage }) => {
                 self.model_done(generated, calls, usage)
             }
-            (Some(Wait::Model(_)), Input::ModelRetry(feedback)) => self.retry_model(feedback),
+            (Some(Wait::Model(_)), Input::ModelRetry(feedback)) => {
+                self.model_stopped("a hook asked for another reply");
+                self.retry_model(feedback)
+            }
             (Some(Wait::Model(generated)), Input::ModelFailed(reason)) => {
                 self.keep_streamed(generated);
                 self.model_failed(&reason);
@@ -315,6 +320,7 @@ impl Orchestrator {
         match self.wait.take() {
             Some(Wait::Model(generated)) => {
                 self.commands.push(Command::CancelJob);
+                self.model_stopped("the user interrupted");
                 self.keep_streamed(generated);
             }
             other => self.wait = other,

@@ -1,5 +1,6 @@
 //! The start of a turn: sessions, recovery, and inputs that need no understanding.
 
+use super::speech::Draft;
 use super::turn_state::TurnState;
 use super::{Command, Job, Orchestrator, Wait};
 use crate::event::{Event, Purpose, Role, ToolOutcome};
@@ -28,6 +29,7 @@ impl Orchestrator {
             | UserInput::TransferEnded { .. }
             | UserInput::Outage
             | UserInput::Dismissed(_)
+            | UserInput::Announcement(_)
             | UserInput::Resume => false,
             // Words that cross a goodbye start nothing: the line is about to close.
             _ => self.medium != Medium::Voice || self.state.session == Session::NotStarted,
@@ -48,6 +50,7 @@ impl Orchestrator {
             UserInput::TransferEnded { connected: false } => self.transfer_failed(),
             UserInput::Outage => self.transfer_for_outage(),
             UserInput::Dismissed(reason) => self.dismiss(reason),
+            UserInput::Announcement(text) => self.announce(text),
             UserInput::Resume => self.resume_turn(was_in_tool),
             UserInput::Silence => self.check_in(),
             message => {
@@ -69,8 +72,7 @@ impl Orchestrator {
         self.state.session == Session::Open && lasts.is_some_and(|lasts| idle > lasts.as_millis())
     }
 
-    /// Mends what a crash, or an edit of the project, left behind.
-    fn recover(&mut self) {
+    pub(super) fn has_stale_frames(&self) -> bool {
         let exists = |frame: &Frame| {
             let has_step =
                 frame.blocks.iter().all(|position| position.step(&frame.skill, &self.project).is_some());
@@ -80,8 +82,12 @@ impl Orchestrator {
             });
             self.project.skills.contains_key(&frame.skill) && has_step && has_wanted_block
         };
-        let stale = !self.state.stack.frames().iter().all(exists);
-        if stale {
+        !self.state.stack.frames().iter().all(exists)
+    }
+
+    /// Mends what a crash, or an edit of the project, left behind.
+    fn recover(&mut self) {
+        if self.has_stale_frames() {
             tracing::warn!(
                 "a stored conversation names a skill or step that is gone, so its tasks are cancelled"
             );
@@ -126,6 +132,12 @@ impl Orchestrator {
         self.record(Event::SessionEnded);
     }
 
+    fn announce(&mut self, text: String) {
+        self.record(Event::Announced);
+        self.deliver(Draft::new(text, Purpose::Reply));
+        self.turn.over = true;
+    }
+
     fn dismiss(&mut self, reason: Dismissal) {
         let response = match reason {
             Dismissal::ServiceStops => "utter_service_stopping",
@@ -152,6 +164,7 @@ impl Orchestrator {
     }
 
     pub(super) fn receive(&mut self, input: UserInput) {
+        self.turn.is_keyed = matches!(input, UserInput::Keypad(_));
         let (text, typed) = match input {
             UserInput::Text(text) => (text, true),
             UserInput::Speech(text) | UserInput::Keypad(text) => (text, false),
@@ -177,6 +190,9 @@ impl Orchestrator {
 
     fn read(&mut self, text: String, typed: bool) {
         self.commands.push(Command::Observe(HookPayload::IncomingMessage { text: text.clone() }));
+        if self.turn.is_keyed {
+            self.record(Event::Keyed);
+        }
         self.record(Event::User { text: text.clone() });
         (self.turn.words_due, self.turn.yielded) = (true, false);
         let text = text.trim();

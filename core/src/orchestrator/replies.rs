@@ -24,6 +24,7 @@ impl Orchestrator {
         }
         (self.turn.owed, self.turn.by_rule) = (Owed::Nothing, false);
         let (request, iteration) = (self.request(), self.turn.model_calls);
+        self.turn.ask = Some(self.ask_for(&request).into());
         self.turn.model_calls += 1;
         (self.turn.seen, self.turn.settled, self.turn.feedback) = (Some(self.focus()), None, None);
         let hooked = self.has_hook(HookPoint::ModelResponse) || self.has_hook(HookPoint::OutgoingText);
@@ -74,6 +75,9 @@ impl Orchestrator {
     }
 
     pub(super) fn model_text(&mut self, piece: &str) {
+        if let Some(ask) = &mut self.turn.ask {
+            ask.first_text_at.get_or_insert(self.now);
+        }
         if let Some(Wait::Model(generated)) = &mut self.wait {
             let id = generated.id;
             self.commands.extend(
@@ -83,7 +87,8 @@ impl Orchestrator {
     }
 
     pub(super) fn model_done(&mut self, generated: Generated, mut calls: Vec<ToolCall>, usage: Usage) {
-        self.record(Event::ModelCalled { usage });
+        let ask = self.turn.ask.take();
+        self.record(Event::ModelCalled { usage, ask });
         let text = generated.message(|name| self.is_tool(name)).to_owned();
         self.commands.push(Command::Observe(HookPayload::ModelResponse { text: text.clone() }));
         if text.is_empty() && calls.is_empty() {
@@ -191,8 +196,14 @@ impl Orchestrator {
         }
     }
 
+    pub(super) fn model_stopped(&mut self, reason: &str) {
+        let ask = self.turn.ask.take();
+        self.record(Event::ModelStopped { reason: reason.into(), ask });
+    }
+
     pub(super) fn model_failed(&mut self, reason: &str) {
         tracing::warn!(reason, "the model failed");
+        self.model_stopped(reason);
         self.turn.model_down = true;
         // A message that is still unhandled goes to the rules. Steps and questions go on without the model.
         if !self.turn.unhandled {

@@ -143,7 +143,7 @@ impl Orchestrator {
         Some(self.draft("utter_internal_error", Purpose::Reply, &[])?.into_message(MessageId::MAX).0)
     }
 
-    fn deliver(&mut self, draft: Draft) {
+    pub(super) fn deliver(&mut self, draft: Draft) {
         let (message, purpose) = draft.into_message(self.state.next_seq);
         self.record(Event::Bot { message: message.clone(), purpose });
         self.commands.push(Command::Observe(HookPayload::OutgoingText { text: message.text.clone() }));

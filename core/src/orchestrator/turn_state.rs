@@ -4,6 +4,7 @@ use super::offer::Focus;
 use super::speech::Draft;
 use super::writes::Writing;
 use crate::UserInput;
+use crate::event::Ask;
 use crate::model::ToolCall;
 use std::collections::VecDeque;
 
@@ -17,6 +18,7 @@ pub struct TurnState {
     pub opening: bool,
     /// The user's message, until it is logged.
     pub input: Option<UserInput>,
+    pub is_keyed: bool,
     /// Nothing has acted on the user's message yet.
     pub unhandled: bool,
     /// The user spoke, and has been told nothing since.
@@ -56,6 +58,8 @@ pub struct TurnState {
     /// A hook's reason for refusing the model's last reply.
     pub feedback: Option<String>,
     pub model_calls: usize,
+    /// The request that is under way.
+    pub ask: Option<Box<Ask>>,
     pub steps: usize,
     pub model_down: bool,
     pub retried_empty: bool,

@@ -80,7 +80,9 @@ impl State {
         else {
             return false;
         };
-        let is_wanted = |key: &MemoryKey| project.memory[key].pii && self.values.get(project, key).is_none();
+        let is_wanted = |key: &MemoryKey| {
+            project.memory.get(key).is_some_and(|entry| entry.pii) && self.values.get(project, key).is_none()
+        };
         match frame.step(project).map(|step| &step.kind) {
             Some(StepKind::Collect { key, .. }) => is_wanted(key),
             _ => skill.settable.iter().any(is_wanted),
@@ -103,9 +105,9 @@ impl State {
                     question.answerable |= question.message.is_some();
                 }
             }
-            Event::Silence => {
-                self.silences += 1;
-                // A "yes" now would answer "are you still there?".
+            Event::Silence | Event::Announced => {
+                self.silences += u32::from(record.event == Event::Silence);
+                // A "yes" now would answer "are you still there?", or the operator.
                 self.lapse_question(project, true);
                 self.recent.retain(|said| !matches!(said.purpose, Purpose::Suggestion(_)));
             }
@@ -142,7 +144,13 @@ impl State {
                 self.running = Some(Running { skill: skill.clone(), call, origin: origin.clone() });
             }
             Event::ToolFinished { outcome, .. } => self.tool_finished(outcome, project),
-            Event::ModelCalled { .. } | Event::Used(_) | Event::UserLeft | Event::TurnEnded => {}
+            Event::ModelCalled { .. }
+            | Event::ModelStopped { .. }
+            | Event::Used(_)
+            | Event::Answered(_)
+            | Event::Keyed
+            | Event::UserLeft
+            | Event::TurnEnded => {}
             Event::TriggerFired { .. }
             | Event::BlockEntered { .. }
             | Event::StepReached { .. }

@@ -34,6 +34,7 @@ pub struct Origin(u64);
 pub struct Feed {
     node: u64,
     all: broadcast::Sender<Arc<Change>>,
+    own: broadcast::Sender<Arc<Change>>,
     watched: Mutex<HashMap<ConversationId, broadcast::Sender<Arc<Change>>>>,
 }
 
@@ -60,6 +61,11 @@ impl Store {
     /// Those of all conversations. While PostgreSQL is unreachable, other nodes' are missed.
     pub fn changes(&self) -> broadcast::Receiver<Arc<Change>> {
         self.0.feed.all.subscribe()
+    }
+
+    /// Those that this process made.
+    pub fn own_changes(&self) -> broadcast::Receiver<Arc<Change>> {
+        self.0.feed.own.subscribe()
     }
 
     pub fn watch(&self, id: &ConversationId) -> Watcher {
@@ -94,12 +100,16 @@ impl Drop for Watcher {
 impl Feed {
     pub fn new() -> Arc<Self> {
         let node = getrandom::u64().expect("the system has random numbers");
-        Arc::new(Self { node, all: broadcast::Sender::new(BACKLOG_OF_ALL), watched: Mutex::default() })
+        let [all, own] = [BACKLOG_OF_ALL; 2].map(broadcast::Sender::new);
+        Arc::new(Self { node, all, own, watched: Mutex::default() })
     }
 
     pub fn publish(&self, change: Arc<Change>) {
         if let Some(watchers) = self.watched().get(&change.id) {
             _ = watchers.send(change.clone());
+        }
+        if change.origin != Origin::OTHER_NODE {
+            _ = self.own.send(change.clone());
         }
         _ = self.all.send(change);
     }

@@ -5,7 +5,7 @@ use super::feed::{Change, Feed, Origin};
 use super::reports::Schedule;
 use super::{Lock, Result, Store, StoreError};
 use crate::ConversationId;
-use crate::event::{Event, Record};
+use crate::event::Record;
 use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
@@ -30,6 +30,12 @@ pub struct Append {
     seqs: Vec<i64>,
     rows: Vec<String>,
     schedule: Option<Schedule>,
+}
+
+impl Claim {
+    pub fn id(&self) -> &ConversationId {
+        &self.id
+    }
 }
 
 impl Store {
@@ -79,10 +85,6 @@ pub fn parse_records(rows: &[String]) -> Result<Vec<Record>> {
     rows.iter().map(|row| serde_json::from_str(row).map_err(unreadable)).collect()
 }
 
-pub fn starts_session(record: &Record) -> bool {
-    matches!(record.event, Event::SessionStarted { .. })
-}
-
 fn session(database: &mut Database, id: &ConversationId) -> Result<Vec<String>> {
     database.column(SESSION, &[&id.channel, &id.sender])
 }
@@ -129,7 +131,7 @@ pub fn commit(
 fn insert(database: &mut Database, Append { change, seqs, rows, schedule, .. }: &Append) -> Result<bool> {
     let Change { id: ConversationId { channel, sender }, records, .. } = &**change;
     let (first, last) = (&records[0], &records[records.len() - 1]);
-    let session_seq = records.iter().rfind(|record| starts_session(record)).map(|it| it.seq.cast_signed());
+    let session_seq = records.iter().rfind(|record| record.starts_session()).map(|it| it.seq.cast_signed());
     let (sql, sixth) = match first.seq {
         0 => (
             "INSERT INTO conversations (channel, sender, updated_at, session_seq, next_seq, started_at)

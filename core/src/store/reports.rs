@@ -1,7 +1,7 @@
 //! Sessions whose end has yet to be reported. Each is noted in the commit that starts it, so none is missed.
 
 use super::database::Database;
-use super::log::{parse_records, rows_within, starts_session};
+use super::log::{parse_records, rows_within};
 use super::{Result, Store, now};
 use crate::ConversationId;
 use crate::event::{Event, Record};
@@ -30,15 +30,12 @@ pub struct Due {
 impl Schedule {
     /// `None` for records that follow the end of a session, such as what was heard of its goodbye.
     pub fn new(records: &[Record], expiry: Option<Duration>) -> Option<Self> {
-        let now = records
-            .iter()
-            .rfind(|record| !matches!(record.event, Event::Cut { .. } | Event::Used { .. }))?
-            .at;
-        let is_boundary = |record: &&Record| starts_session(record) || record.event == Event::SessionEnded;
+        let now = records.iter().rfind(|record| !record.event.follows_its_turn())?.at;
+        let is_boundary = |record: &&Record| record.starts_session() || record.event == Event::SessionEnded;
         let has_ended =
             records.iter().rfind(is_boundary).is_some_and(|record| record.event == Event::SessionEnded);
         let lasts = expiry.and_then(|expiry| i64::try_from(expiry.as_millis()).ok()).unwrap_or(i64::MAX);
-        let started = records.iter().rfind(|record| starts_session(record));
+        let started = records.iter().rfind(|record| record.starts_session());
         let due_at = if has_ended { now } else { now.saturating_add(lasts) };
         Some(Self { started: started.map(|record| record.seq.cast_signed()), due_at, now })
     }
@@ -95,7 +92,7 @@ fn take(database: &mut Database, until: i64) -> Result<Option<Due>> {
     })?;
     let Some((id, first_seq, attempts, conversation)) = taken.pop() else { return Ok(None) };
     let mut log = parse_records(&rows_within(database, &conversation, first_seq..i64::MAX)?)?;
-    let next_session = log.iter().skip(1).position(starts_session);
+    let next_session = log.iter().skip(1).position(Record::starts_session);
     log.truncate(next_session.map_or(usize::MAX, |at| at + 1));
     Ok(Some(Due { id, conversation, attempts, log, is_replaced: next_session.is_some() }))
 }

@@ -1,7 +1,7 @@
 //! Deleting what is no longer to be kept. Each step is small, since turns wait behind it.
 
 use super::database::Database;
-use super::log::{parse_records, starts_session};
+use super::log::parse_records;
 use super::{Result, Store, now};
 
 const AT_ONCE: i64 = 100;
@@ -40,12 +40,13 @@ fn trim(database: &mut Database, id: i64, cutoff: i64) -> Result<()> {
     let sql = "SELECT record FROM conversations JOIN events ON conversation = id AND seq <= session_seq
                WHERE id = ?1 ORDER BY seq";
     let log = parse_records(&database.column(sql, &[&id])?)?;
-    let Some([_, kept]) = log.array_windows().rfind(|[last, next]| last.at < cutoff && starts_session(next))
+    let Some([_, kept]) = log.array_windows().rfind(|[last, next]| last.at < cutoff && next.starts_session())
     else {
         return Ok(());
     };
     let seq = kept.seq.cast_signed();
     database.execute("DELETE FROM events WHERE conversation = ?1 AND seq < ?2", &[&id, &seq])?;
     database.execute("DELETE FROM reports WHERE conversation = ?1 AND first_seq < ?2", &[&id, &seq])?;
+    database.execute("DELETE FROM digests WHERE conversation = ?1", &[&id])?;
     database.execute("UPDATE conversations SET started_at = ?2 WHERE id = ?1", &[&id, &kept.at]).map(drop)
 }

@@ -50,11 +50,36 @@ const MIGRATIONS: &[&str] = &[
     CREATE INDEX reports_due ON reports (due_at);
 ",
     "
-    CREATE INDEX conversations_updated ON conversations (updated_at);
+    CREATE INDEX conversations_updated ON conversations (updated_at, id);
     CREATE TABLE secrets (name TEXT PRIMARY KEY, sealed BLOB NOT NULL) STRICT;
     CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL, expires_at INTEGER NOT NULL) STRICT;
     CREATE INDEX notes_expiry ON notes (expires_at);
+    CREATE TABLE digests (
+        conversation INTEGER PRIMARY KEY REFERENCES conversations ON DELETE CASCADE,
+        next_seq INTEGER NOT NULL,
+        person TEXT,
+        summary TEXT NOT NULL,
+        words TEXT NOT NULL
+    ) STRICT;
 ",
+];
+
+/// For SQLite and for PostgreSQL, what each version needs besides. It is derived data, which no backup copies.
+const PARTICULAR: [[&str; 2]; MIGRATIONS.len()] = [
+    ["", ""],
+    [
+        "CREATE VIRTUAL TABLE digest_words USING fts5 (
+             words, content = digests, content_rowid = conversation, detail = none, tokenize = ascii
+         );
+         INSERT INTO digest_words (digest_words, rank) VALUES ('secure-delete', 1);
+         CREATE TRIGGER digest_added AFTER INSERT ON digests BEGIN
+             INSERT INTO digest_words (rowid, words) VALUES (new.conversation, new.words);
+         END;
+         CREATE TRIGGER digest_removed AFTER DELETE ON digests BEGIN
+             INSERT INTO digest_words (digest_words, rowid, words) VALUES ('delete', old.conversation, old.words);
+         END",
+        "CREATE INDEX digest_words ON digests USING gin (array_to_tsvector(string_to_array(words, ' ')))",
+    ],
 ];
 
 const IN_POSTGRES: [(&str, &str); 5] = [
@@ -88,10 +113,11 @@ pub fn migrate(database: &mut Database, to: i64) -> Result<()> {
     database.exclusively("schema", |database| {
         for done in version(database)?..to {
             let (migration, version) = (MIGRATIONS[done as usize], done + 1);
+            let [for_sqlite, for_postgres] = PARTICULAR[done as usize];
             database.script(&match database {
-                Database::Sqlite(_) => format!("{migration}; PRAGMA user_version = {version}"),
+                Database::Sqlite(_) => format!("{migration}; {for_sqlite}; PRAGMA user_version = {version}"),
                 Database::Postgres(_) => format!(
-                    "{}; CREATE TABLE IF NOT EXISTS store_version (version BIGINT NOT NULL);
+                    "{}; {for_postgres}; CREATE TABLE IF NOT EXISTS store_version (version BIGINT NOT NULL);
                      INSERT INTO store_version VALUES ({version})",
                     IN_POSTGRES.iter().fold(migration.to_owned(), |sql, (from, to)| sql.replace(from, to))
                 ),

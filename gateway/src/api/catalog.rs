@@ -1,6 +1,6 @@
 //! Catalog skills: their operations, their secrets and OAuth's Connect.
 
-use super::{ApiError, read_object};
+use super::{Answer, ApiError, read_object};
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -17,7 +17,6 @@ use serde_json::{Value, json};
 /// A browser comes here without the admin token. The single-use `state` is its credential.
 const CALLBACK: &str = "/oauth/callback";
 
-type Answer = Result<Json<Value>, ApiError>;
 type Within = Path<(String, String)>;
 
 pub fn routes(tools: &Tools) -> Router {

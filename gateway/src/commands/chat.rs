@@ -133,7 +133,7 @@ fn can_number(buttons: &[Button], awaited: &Awaited) -> bool {
 }
 
 /// A model's or a tool's text must not drive the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.replace(|character: char| character.is_control() && !matches!(character, '\n' | '\t'), "")
 }
 

@@ -3,8 +3,11 @@
 use crate::daemon::{Source, Version};
 use crate::saves::Saves;
 use crate::server::{Bound, Server, Site};
-use crate::{systemd, tls};
+use crate::{console, systemd, tls};
 use anyhow::{Result, bail};
+use futures_util::future::OptionFuture;
+use std::io::IsTerminal;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -72,6 +75,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let (has_tls, router) = (acceptor.is_some(), version.router(&stopping));
     let server = bound.serve(Site { router, tls: acceptor })?;
     version.channels.announce(server.address, has_tls);
+    announce_console(&version, server.address, has_tls);
     tracing::info!(
         "{}{}",
         if has_tls { READY.replace("http", "https") } else { READY.into() },
@@ -96,12 +100,24 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
+/// Only a person at a terminal gets the link that signs in, and no log does.
+fn announce_console(version: &Version, mut address: SocketAddr, has_tls: bool) {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let url = format!("{}://{address}{}", if has_tls { "https" } else { "http" }, console::PATH);
+    tracing::info!("the console is at {url}");
+    if std::io::stderr().is_terminal() {
+        eprintln!("\n    Open the console: {url}?key={}\n", version.token.link_key());
+    }
+}
+
 impl Daemon {
     async fn keep_reloading(&mut self, mut hangups: Signal, mut saves: Option<Saves>) {
         loop {
             tokio::select! {
                 _ = hangups.recv() => {}
-                Some(()) = async { Some(saves.as_mut()?.next().await) } => {}
+                Some(()) = OptionFuture::from(saves.as_mut().map(Saves::next)) => {}
             }
             systemd::reloading();
             match self.reload().await {
@@ -140,7 +156,7 @@ impl Daemon {
             sleep(LAST_CALLBACKS).await;
         }
         self.server.close().await;
-        channels.agent().shutdown().await;
+        self.version.shut_down().await;
     }
 }
 

@@ -3,12 +3,12 @@
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use maestro_tests::carriers::{Call, Carrier};
-use maestro_tests::{Daemon, Deepgram, Model, Project, http, in_time, sentence};
+use maestro_tests::{Daemon, Deepgram, Model, Project, in_time, sentence};
+use reqwest::Method;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 const GREETING: &str = "Hello, how can I help you?";
-const TOKEN: &str = "soak";
 const TURNS: usize = 4;
 
 async fn centre(carriers: &[Carrier], most_calls: usize) -> Project {
@@ -21,7 +21,7 @@ async fn centre(carriers: &[Carrier], most_calls: usize) -> Project {
         &model.integrations(&format!("channels:\n{}limits: {{{limits}}}", String::from_iter(channels))),
     )
     .with("responses.yml", &format!("responses:\n  utter_greet:\n    - text: {GREETING}\n"))
-    .with_env("MAESTRO_ADMIN_TOKEN", TOKEN)
+    .with_admin_token()
 }
 
 /// Gives the wait for each reply, or `None` for a busy signal. It panics if the call is dropped.
@@ -55,9 +55,7 @@ async fn offer(daemon: &Daemon, count: u32, within: Duration) -> Vec<Option<Vec<
 }
 
 async fn gauge(daemon: &Daemon, name: &str) -> u64 {
-    let text =
-        http().get(daemon.url("/metrics")).bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap();
-    text.lines().find_map(|line| line.strip_prefix(&format!("maestro_{name} "))?.parse().ok()).expect(name)
+    daemon.metric(name).await.expect(name) as u64
 }
 
 pub async fn restart() {
@@ -100,6 +98,35 @@ pub async fn overload() {
     }
 }
 
+/// The daemon's CPU at 300 calls, alone and while it is watched as the console and Prometheus do.
+pub async fn watched() {
+    let project = centre(&[Carrier::Twilio], 400).await;
+    for is_watched in [false, true, false, true] {
+        let daemon = project.run().await;
+        let watch = async {
+            let mut events = daemon.admin_request(Method::GET, "/api/events").send().await.unwrap();
+            let poll = async {
+                loop {
+                    daemon.metric("calls").await;
+                    daemon.read("overview").await;
+                    let latest = daemon.read("conversations").await["conversations"][0]["id"].take();
+                    if let Some(id) = latest.as_str() {
+                        daemon.read(&format!("conversations/{id}")).await;
+                    }
+                    sleep(Duration::from_secs(2)).await;
+                }
+            };
+            tokio::join!(poll, async { while events.chunk().await.unwrap().is_some() {} });
+        };
+        let before = daemon.cpu();
+        tokio::select! {
+            _ = offer(&daemon, 300, Duration::from_secs(4)) => {}
+            () = watch, if is_watched => panic!("the event stream ended"),
+        }
+        println!("{}: {:.2?} of CPU", if is_watched { "watched" } else { "alone" }, daemon.cpu() - before);
+    }
+}
+
 /// Over every carrier. The calls end in the greeting, the caller's words or the reply.
 pub async fn leaks() {
     let daemon = &centre(&Carrier::ALL, 400).await;
@@ -110,9 +137,9 @@ pub async fn leaks() {
         let mut phone = call.dial();
         phone.hear(Duration::from_millis(1)).await;
         phone.say(sentence());
-        let longest = if number % 7 == 0 { 3000 } else { 300 };
+        let longest = if number.is_multiple_of(7) { 3000 } else { 300 };
         sleep(Duration::from_millis(fastrand::u64(..longest))).await;
-        if number % 2 == 0 { phone.vanish() } else { drop(phone.hang_up().await) }
+        if number.is_multiple_of(2) { phone.vanish() } else { drop(phone.hang_up().await) }
     };
     let process = |file: &str| format!("/proc/{}/{file}", daemon.id());
     let held = async || {

@@ -14,6 +14,7 @@ async fn main() {
         "restart" => calls::restart().await,
         "leaks" => calls::leaks().await,
         "overload" => calls::overload().await,
+        "watched" => calls::watched().await,
         other => panic!("there is no soak `{other}`"),
     }
 }

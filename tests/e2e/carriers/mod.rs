@@ -5,6 +5,7 @@ mod deploys;
 mod outbound;
 mod particulars;
 mod recording;
+mod timeline;
 
 use crate::turns::opening;
 use maestro_tests::carriers::{Call, Carrier};

@@ -205,6 +205,7 @@ impl TurnTaking {
     }
 
     fn commit(&mut self, text: String) {
+        self.speech_ended = self.utterance.as_ref().and_then(|utterance| utterance.ended).unwrap_or(self.now);
         if self.reply == Reply::Proposed {
             self.act(Action::Commit);
             self.reply = Reply::Running;

@@ -53,6 +53,8 @@ pub struct TurnTaking {
     utterance: Option<Utterance>,
     entry: Option<Entry>,
     typed: VecDeque<String>,
+    /// That of the last spoken turn.
+    pub speech_ended: Instant,
     last_turn: Option<(String, Instant)>,
     quiet_since: Instant,
     /// Less the real interruptions.
@@ -100,6 +102,7 @@ impl TurnTaking {
             utterance: None,
             entry: None,
             typed: VecDeque::new(),
+            speech_ended: now,
             last_turn: None,
             quiet_since: now,
             false_alarms: 0,

@@ -8,7 +8,7 @@ use std::mem::discriminant;
 use std::time::Duration;
 
 const DEFAULT_SILENCE_TIMEOUT: Duration = Duration::from_secs(7);
-const SUPPORTED: [&str; 11] = [
+const SUPPORTED: [&str; 12] = [
     "rest",
     "websocket",
     "socketio",
@@ -20,6 +20,7 @@ const SUPPORTED: [&str; 11] = [
     "genesys",
     "audiosocket",
     "microphone",
+    "inspector",
 ];
 
 pub fn read(section: Field, context: &Context) -> Channels {
@@ -35,6 +36,11 @@ pub fn read(section: Field, context: &Context) -> Channels {
             "websocket" => channels.websocket = Some(read_text_channel(&fields)),
             "socketio" => channels.socketio = Some(chat_channels::read_socketio(&fields)),
             "slack" => channels.slack = chat_channels::read_slack(&fields),
+            "inspector" => {
+                fields.unsupported(&["pause_after_filler", "pause_between_messages"]);
+                let defaults = [context.choices.asr, context.choices.tts, field.without_value()];
+                channels.inspector = Some(read_voice(&fields, defaults, context));
+            }
             _ if let Some(carrier) = carriers::read(field, &fields) => {
                 if channels.voice.iter().any(|other| discriminant(&other.carrier) == discriminant(&carrier)) {
                     field
@@ -49,16 +55,13 @@ pub fn read(section: Field, context: &Context) -> Channels {
             }
             name => {
                 fields.take_rest();
-                let otherwise = match name {
-                    "inspector" => "remove it, unless a voice channel relies on its `asr` and `tts`".into(),
-                    _ => format!("remove it; the channels are: {}", SUPPORTED.join(", ")),
-                };
+                let otherwise = format!("remove it; the channels are: {}", SUPPORTED.join(", "));
                 let message = format!("the channel {} is not supported by this version", field.label());
                 field.warn("config.unsupported", message, field.report().suggest(name, SUPPORTED, otherwise));
             }
         }
     }
-    if channels.voice.is_empty() && !section.is_unreadable() {
+    if channels.voice.is_empty() && channels.inspector.is_none() && !section.is_unreadable() {
         [context.choices.asr, context.choices.tts]
             .iter()
             .for_each(|group| group.unused("no voice channel is on"));

@@ -9,6 +9,7 @@ mod mcp;
 mod models;
 mod speech;
 mod store;
+mod tracing;
 
 pub use models::read_lone_model;
 
@@ -25,8 +26,7 @@ const DEFAULT_MAX_PROMPT_TOKENS: usize = 16_000;
 const DEFAULT_PYTHON_WORKERS: usize = 2;
 /// Twilio's own limit.
 const DEFAULT_CALL_LENGTH: Duration = Duration::from_secs(4 * 3600);
-const PLATFORM_SECTIONS: [&str; 5] =
-    ["tracing", "event_broker", "tracker_store", "lock_store", "timer_store"];
+const PLATFORM_SECTIONS: [&str; 4] = ["event_broker", "tracker_store", "lock_store", "timer_store"];
 
 struct Context<'a> {
     env: &'a Env,
@@ -85,6 +85,7 @@ pub fn read<'a>(
         channels: channels::read(top.get("channels"), &context),
         limits: read_limits(top.get("limits")),
         store: store::read(top.get("store")),
+        tracing: [&top, &endpoints].iter().flat_map(|file| tracing::read(file.get("tracing"))).collect(),
         trusted_proxies: read_networks(top.get("trusted_proxies")),
         transfers: call_control::read_transfers(top.get("transfers"), skills),
         end_webhook: call_control::read_end_webhook(top.get("webhooks")),
