@@ -2,7 +2,8 @@
 
 use crate::api::ApiError;
 use anyhow::{Context, Result, ensure};
-use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use hmac::{Hmac, KeyInit, Mac};
 use maestro_channels::secret;
 use maestro_config::Env;
@@ -18,7 +19,16 @@ const SESSION: &str = "session";
 const SESSION_SECONDS: i64 = 12 * 3600;
 const COOKIE_SCOPE: &str = "Path=/; HttpOnly; SameSite=Strict";
 
-type Refusal = ([(HeaderName, &'static str); 1], ApiError);
+pub struct Unauthorized;
+
+impl IntoResponse for Unauthorized {
+    fn into_response(self) -> Response {
+        let message =
+            "send `Authorization: Bearer` with MAESTRO_ADMIN_TOKEN, or the data folder's admin-token";
+        let error = ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message);
+        ([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response()
+    }
+}
 
 #[derive(Clone)]
 pub struct AdminToken(String);
@@ -45,7 +55,7 @@ impl AdminToken {
     }
 
     /// By the token, or by the console's cookie on a request from the console itself.
-    pub fn admit(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub fn admit(&self, headers: &HeaderMap) -> Result<(), Unauthorized> {
         let given = text(headers, "authorization").and_then(|value| value.split_once(' '));
         let has_token =
             given.is_some_and(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && self.is(token));
@@ -55,15 +65,8 @@ impl AdminToken {
             .flat_map(|line| line.to_str().unwrap_or_default().split(';'));
         let mut passes =
             cookies.filter_map(|cookie| cookie.trim().strip_prefix(&self.cookie_name())?.strip_prefix('='));
-        if has_token || is_same_origin(headers) && passes.any(|pass| self.honours(SESSION, pass)) {
-            return Ok(());
-        }
-        let message =
-            "send `Authorization: Bearer` with MAESTRO_ADMIN_TOKEN, or the data folder's admin-token";
-        Err((
-            [(header::WWW_AUTHENTICATE, "Bearer")],
-            ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message),
-        ))
+        let has_pass = is_same_origin(headers) && passes.any(|pass| self.honours(SESSION, pass));
+        (has_token || has_pass).then_some(()).ok_or(Unauthorized)
     }
 
     /// For a link that signs in. Unlike the token, it is soon worthless in a terminal's or a browser's history.

@@ -20,6 +20,10 @@ pub struct Running {
     last: Option<Input>,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it is taken apart at once, and the large one is the usual one"
+)]
 pub enum Progress {
     Input(Input),
     Context(ContextRequest),
