@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const CALLS_A_CORE: usize = 3;
 const QUEUE_LENGTH: usize = 256;
 
-/// ggml's threads spin while they wait for each other, so one job must not claim every core.
+/// For each place in the pool. ggml's threads spin while they wait for each other, so jobs must not share cores.
 pub(crate) fn threads_a_job() -> usize {
     (cores() / 2).clamp(1, 4)
 }

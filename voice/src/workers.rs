@@ -14,7 +14,11 @@ const SLACK: Duration = Duration::from_millis(1200);
 /// Several times what a large model needs for a minute of speech on a small board.
 const LONGEST_JOB: Duration = Duration::from_secs(300);
 
-type Job<State> = Box<dyn FnOnce(&mut State) + Send>;
+struct Job<State> {
+    /// It is told how many threads' places it has.
+    run: Box<dyn FnOnce(&mut State, usize) + Send>,
+    can_spread: bool,
+}
 
 /// The result of a job. Dropping it withdraws a job that has not begun.
 pub(crate) type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
@@ -37,13 +41,14 @@ struct Queue<State> {
     /// By due time, then by arrival.
     jobs: BTreeMap<(Instant, u64), Job<State>>,
     arrivals: u64,
-    running: usize,
+    /// The threads' places that running jobs have.
+    taken: usize,
     is_closed: bool,
 }
 
 impl<State: Send + 'static> Workers<State> {
     pub fn start(name: &'static str, states: Vec<State>, queue_length: usize) -> Result<Self, Error> {
-        let queue = Mutex::new(Queue { jobs: BTreeMap::new(), arrivals: 0, running: 0, is_closed: false });
+        let queue = Mutex::new(Queue { jobs: BTreeMap::new(), arrivals: 0, taken: 0, is_closed: false });
         let shared = Arc::new(Shared { queue, changed: Condvar::new(), threads: states.len() });
         let workers = Self { name, queue_length, shared };
         for state in states {
@@ -67,17 +72,35 @@ impl<State: Send + 'static> Workers<State> {
         due: Instant,
         job: impl FnOnce(&mut State) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
+        self.push(due, false, |state, _| job(state))
+    }
+
+    /// For a result that is wanted now, of a job that starts threads itself. If it has the pool to itself, it
+    /// is given the places of two threads, and no other job takes them meanwhile.
+    pub fn run_spread<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(usize) -> Result<T, Error> + Send + 'static,
+    ) -> Pending<T> {
+        self.push(Instant::now(), true, |_, places| job(places))
+    }
+
+    fn push<T: Send + 'static>(
+        &self,
+        due: Instant,
+        can_spread: bool,
+        job: impl FnOnce(&mut State, usize) -> Result<T, Error> + Send + 'static,
+    ) -> Pending<T> {
         let (sender, result) = oneshot::channel();
         let queue = &mut *lock(&self.shared.queue);
         let has_room = queue.jobs.len() < self.queue_length;
         if has_room {
             queue.arrivals += 1;
-            let job = move |state: &mut State| {
+            let run = move |state: &mut State, places| {
                 if !sender.is_closed() {
-                    let _ = sender.send(job(state));
+                    let _ = sender.send(job(state, places));
                 }
             };
-            queue.jobs.insert((due, queue.arrivals), Box::new(job));
+            queue.jobs.insert((due, queue.arrivals), Job { run: Box::new(run), can_spread });
             self.shared.changed.notify_one();
         }
         let (name, cause) = (self.name, if has_room { "inference failed" } else { "too much is waiting" });
@@ -95,28 +118,36 @@ impl<State> Drop for Workers<State> {
 impl<State> Shared<State> {
     fn work(&self, name: &'static str, mut state: State) {
         let pulse = Pulse::new(name);
-        while let Some(job) = self.take() {
+        while let Some((job, places)) = self.take() {
             pulse.beat(LONGEST_JOB);
             // A panic fails its own job, whose sender it drops, and no other.
-            let _ = catch_unwind(AssertUnwindSafe(|| job(&mut state)));
+            let _ = catch_unwind(AssertUnwindSafe(|| (job.run)(&mut state, places)));
             pulse.rest();
-            lock(&self.queue).running -= 1;
+            lock(&self.queue).taken -= places;
+            if places > 1 {
+                self.changed.notify_all();
+            }
         }
         pulse.retire();
     }
 
-    fn take(&self) -> Option<Job<State>> {
+    fn take(&self) -> Option<(Job<State>, usize)> {
         let mut queue = lock(&self.queue);
         loop {
             let wait = match queue.jobs.first_key_value() {
                 None if queue.is_closed => return None,
                 None => Duration::MAX,
-                Some(_) if queue.running == 0 || queue.running + 1 < self.threads => Duration::ZERO,
+                Some(_) if queue.taken == self.threads => Duration::MAX,
+                Some(_) if queue.taken == 0 || queue.taken + 1 < self.threads => Duration::ZERO,
                 Some(((due, _), _)) => due.saturating_duration_since(Instant::now() + SLACK),
             };
             if wait.is_zero() {
-                queue.running += 1;
-                return queue.jobs.pop_first().map(|(_, job)| job);
+                let (_, job) = queue.jobs.pop_first()?;
+                let is_awaited = |((due, _), _): (&(Instant, u64), _)| *due <= Instant::now();
+                let is_alone = queue.taken == 0 && !queue.jobs.first_key_value().is_some_and(is_awaited);
+                let places = if job.can_spread && is_alone { self.threads.min(2) } else { 1 };
+                queue.taken += places;
+                return Some((job, places));
             }
             queue = self.changed.wait_timeout(queue, wait).unwrap_or_else(PoisonError::into_inner).0;
         }
@@ -173,5 +204,23 @@ mod tests {
         }
         drop(release);
         later.await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_job_spreads_only_over_idle_threads_and_keeps_them_until_it_ends() {
+        let workers = Workers::start("test", vec![0, 0], 3).unwrap();
+        let ((release, released), (begin, begun)) = (channel::<()>(), channel());
+        let spread = workers.run_spread(move |places| {
+            begin.send(places).unwrap();
+            _ = released.recv();
+            Ok(Instant::now())
+        });
+        assert_eq!(begun.recv().unwrap(), 2);
+        let next = workers.run(|_| Ok(Instant::now()));
+        std::thread::yield_now();
+        drop(release);
+        assert!(spread.await.unwrap() <= next.await.unwrap());
+        let (_release, _busy) = occupy(&workers);
+        assert_eq!(workers.run_spread(Ok).await.unwrap(), 1);
     }
 }

@@ -98,6 +98,7 @@ const COURTESIES: &[&str] = &[
 ];
 /// What may surround a value without adding to it.
 const CARRIERS: &[&str] = &["the", "my", "it's", "it is", "it was", "that's", "that is", "just", "one"];
+const PREPOSITIONS: &[&str] = &["to", "into", "from", "in", "on", "for", "by", "with"];
 const NEGATIONS: &[&str] = &[
     "not",
     "don't",
@@ -171,7 +172,18 @@ pub fn is_negated(words: &[String]) -> bool {
 impl Awaited {
     /// Whether `text` is a whole answer, so that a caller who said it has probably finished.
     pub fn is_answered_by(&self, text: &str) -> bool {
-        self.bare_answer(text).is_some()
+        self.bare_answer(text).is_some() || self.is_chosen_in(text)
+    }
+
+    /// "To savings, please" or "the debit card": a choice, with no more than a word that says what it is.
+    fn is_chosen_in(&self, text: &str) -> bool {
+        let words = words(text);
+        let mention = self.mention(text, &words).filter(|_| matches!(self, Self::Choice(_)));
+        mention.is_some_and(|(_, at)| {
+            let (before, rest) = (after(&words[..at.start], PREPOSITIONS), &words[at.end..]);
+            let has_noun = !before.is_empty() && rest.first().is_some_and(|word| word.len() > 3);
+            after(before, CARRIERS).is_empty() && after(&rest[usize::from(has_noun)..], &[]).is_empty()
+        })
     }
 
     /// The answer, if `text` is that and nothing more.
@@ -294,6 +306,19 @@ mod tests {
                 && !is_refusal("No changes, go ahead")
                 && !is_refusal("no problem")
         );
+    }
+
+    #[test]
+    fn a_choice_in_a_short_phrase_is_a_whole_answer() {
+        let sizes = Awaited::Choice(vec!["small".into(), "large".into()]);
+        for whole in ["The large size.", "In small, please.", "for my large order, thanks"] {
+            assert!(sizes.is_answered_by(whole), "{whole}");
+        }
+        for open in
+            ["The large is", "Large, although", "the large size but", "not the small box", "I think small"]
+        {
+            assert!(!sizes.is_answered_by(open), "{open}");
+        }
     }
 
     #[test]

@@ -101,7 +101,7 @@ impl Bench {
     async fn call(&self, request: &Request, voice: &'static str, phone: &str) -> Option<bool> {
         let mut caller = self.daemon.dial(None).call(phone).await.unwrap();
         caller.listen(PATIENCE, PAUSE).await.unwrap();
-        let (mut said, mut log) = (Vec::new(), log_with(&self.project, phone));
+        let (mut said, mut delays, mut log) = (Vec::new(), Vec::new(), log_with(&self.project, phone));
         let mut next = Some(request.text.to_owned());
         while let Some(text) = next.take() {
             let Ok(()) = caller.say(&self.clips[&(voice, text.clone())]).await else { break };
@@ -114,7 +114,8 @@ impl Bench {
                 .filter_map(|record| record.get("message"))
                 .filter(|it| it.is_object())
                 .collect();
-            self.note(speech.delay, &messages);
+            let is_cached = self.note(speech.delay, &messages);
+            delays.push(format!("{}{}", speech.delay.as_millis(), if is_cached { " cached" } else { "" }));
             if request.verdict(&log).is_some() {
                 break;
             }
@@ -128,16 +129,19 @@ impl Bench {
         }
         caller.hang_up().await;
         let verdict = request.verdict(&log);
+        println!("{voice}: {} Delays in ms: {}", request.text, delays.join(", "));
         if verdict != request.skill.map(|_| true) {
-            println!("{voice}: {}\n{}", request.text, requests::dialogue(&log));
+            println!("{}", requests::dialogue(&log));
         }
         verdict
     }
 
-    fn note(&self, delay: Duration, messages: &[&Value]) {
+    /// Returns whether the reply was cached.
+    fn note(&self, delay: Duration, messages: &[&Value]) -> bool {
         let mut cached = self.cached.lock().unwrap();
         let is_cached = messages.first().is_some_and(|first| cached.contains(&first["text"].to_string()));
         self.delays.lock().unwrap().push((delay, is_cached));
         cached.extend(messages.iter().filter(|it| it["fixed"] == true).map(|it| it["text"].to_string()));
+        is_cached
     }
 }

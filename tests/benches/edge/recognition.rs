@@ -45,8 +45,8 @@ async fn measure(label: &str, clips: &[(Clip, String)], mut transcribe: impl Asy
     }
     let (count, audio) =
         (clips.len() as u32, clips.iter().map(|(clip, _)| clip.duration()).sum::<Duration>());
-    let (each, rate) = (began.elapsed() / count, 100.0 * errors as f64 / total as f64);
-    println!("{label}: {each:.2?} a clip of {:.1?}; {rate:.1}% errors in {total} words", audio / count);
+    let (each, rate) = ((began.elapsed() / count).as_millis(), 100.0 * errors as f64 / total as f64);
+    println!("{label}: {each} ms a clip of {:.1?}; {rate:.1}% errors in {total} words", audio / count);
 }
 
 fn words(text: &str) -> Vec<String> {

@@ -15,8 +15,12 @@ const RATE: u32 = 16_000;
 /// The encoder's positions for each second of audio, and for its whole window.
 const POSITIONS_A_SECOND: f32 = 50.0;
 const FULL_WINDOW: i32 = 1500;
-/// Below this the word error rate rises steeply.
-const SMALLEST_WINDOW: i32 = 256;
+/// In a smaller window the decoder often repeats itself, and `tiny` does so sooner than the other sizes.
+const SMALLEST_WINDOW: i32 = 192;
+const SMALLEST_TINY_WINDOW: i32 = 256;
+const TINY_LAYERS: i32 = 4;
+/// Speech that seems to repeat is read again in this.
+const ROOMY_WINDOW: i32 = 512;
 const LONGEST_HINT: usize = 200;
 
 static MODELS: Copies<Model> = Copies::new();
@@ -79,48 +83,65 @@ impl Whisper {
     pub fn transcribe(&self, clip: Clip, hint: &str) -> Pending<String> {
         let (whisper, hint) =
             (self.clone(), hint[..hint.floor_char_boundary(LONGEST_HINT)].replace('\0', " "));
-        inference()
-            .run(move |()| whisper.decode(&clip, &hint).map_err(|error| Error::engine("whisper", error)))
+        inference().run_spread(move |places| {
+            let text = whisper.decode(&clip, &hint, places * threads_a_job());
+            text.map_err(|error| Error::engine("whisper", error))
+        })
     }
 
-    fn decode(&self, clip: &Clip, hint: &str) -> Result<String, WhisperError> {
+    fn decode(&self, clip: &Clip, hint: &str, threads: usize) -> Result<String, WhisperError> {
         let mut samples: Vec<f32> = clip.resampled(RATE).samples.into_iter().map(to_float).collect();
         // Trailing silence keeps the last word whole, and whisper.cpp skips very short input.
         samples.resize((samples.len() + RATE as usize / 4).max(RATE as usize * 5 / 4), 0.0);
         let seconds = samples.len() as f32 / RATE as f32;
-        let window = (((seconds + 1.0) * POSITIONS_A_SECOND) as u32).next_multiple_of(64) as i32;
+        let is_tiny = self.model.context.model_n_audio_layer() <= TINY_LAYERS;
+        let window = (((seconds + 1.0) * POSITIONS_A_SECOND) as u32).next_multiple_of(16) as i32;
+        let window = window.max(if is_tiny { SMALLEST_TINY_WINDOW } else { SMALLEST_WINDOW });
         let prompt = self.model.context.tokenize(&format!(" {hint}"), LONGEST_HINT + 1)?;
 
         // Timestamps stay on: without them a small window makes the decoder repeat itself.
         let mut params = FullParams::new(SamplingStrategy::Greedy { best_of: 1 });
         params.set_language(Some(self.language));
-        params.set_n_threads(threads_a_job() as i32);
+        params.set_n_threads(threads as i32);
         params.set_no_context(true);
         params.set_temperature_inc(0.0);
         params.set_print_progress(false);
         params.set_print_timestamps(false);
-        params.set_audio_ctx(window.clamp(SMALLEST_WINDOW, FULL_WINDOW));
         params.set_single_segment(window <= FULL_WINDOW);
-        params.set_max_tokens(12 + (seconds * 7.0) as i32);
+        // This ends a loop early. Other languages, and above all other scripts, need far more tokens for a word.
+        let tokens_a_second = if self.language == "en" { 7.0 } else { 30.0 };
+        params.set_max_tokens(12 + (seconds * tokens_a_second) as i32);
         if !hint.is_empty() {
             params.set_tokens(&prompt);
         }
         let idle = lock(&self.model.idle).pop();
         let mut state = idle.map_or_else(|| self.model.context.create_state(), Ok)?;
-        state.full(params, &samples)?;
-        let mut text = String::new();
-        for segment in state.as_iter() {
-            text += &segment.to_str_lossy()?;
-        }
+        let mut read = |window: i32| {
+            let mut params = params.clone();
+            params.set_audio_ctx(window.min(FULL_WINDOW));
+            state.full(params, &samples)?;
+            state.as_iter().map(|segment| Ok(segment.to_str_lossy()?.into_owned())).collect()
+        };
+        let first: Result<String, WhisperError> = read(window);
+        let text = match first? {
+            text if window < ROOMY_WINDOW && starts_over(&text) => read(ROOMY_WINDOW)?,
+            text => text,
+        };
         lock(&self.model.idle).push(state);
         Ok(tidy(&text))
     }
 }
 
-/// Drops descriptions of sounds, and sentences that the decoder repeated.
+/// Whether its first words come again at once.
+fn starts_over(text: &str) -> bool {
+    let said = words(text);
+    (2..=said.len() / 2).any(|length| said[length..].starts_with(&said[..length]))
+}
+
+/// Drops descriptions of sounds, and sentences that the decoder repeated. An area code keeps its brackets.
 fn tidy(text: &str) -> String {
     static TAG: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|♪[^♪]*♪?|>>").expect("a valid pattern")
+        Regex::new(r"\[[^\]]*\]?|\([^)\d]*(\)|$)|\*[^*]*\*|♪[^♪]*♪?|>>").expect("a valid pattern")
     });
     let text = TAG.replace_all(text, " ").split_whitespace().collect::<Vec<_>>().join(" ");
     let mut sentences: Vec<&str> = Vec::new();
@@ -151,6 +172,13 @@ mod tests {
         assert_eq!(tidy(" Block it. Block it. block it [Mus"), "Block it.");
         assert_eq!(tidy(" Send $1.50. Thank you."), "Send $1.50. Thank you.");
         assert_eq!(tidy(" 42. 42."), "42. 42.");
+        assert_eq!(tidy(" Call (555) 010-4477. (door clo"), "Call (555) 010-4477.");
+    }
+
+    #[test]
+    fn a_loop_is_told_from_a_doubled_word() {
+        assert!(starts_over("someone has my card someone has my card someone") && starts_over("4, 8. 4, 8."));
+        assert!(!starts_over("No, no, block it.") && !starts_over("4 4 2 1") && !starts_over(""));
     }
 
     #[tokio::test]

@@ -27,6 +27,8 @@ const MANY_LEAKS: usize = 12;
 /// Powers are mean squares. These are -47 and -50 dBFS.
 const AUDIBLE: f32 = 150.0 * 150.0;
 const FAINTEST_LEAK: f32 = 100.0 * 100.0;
+/// The canceller costs more than all the rest of listening, so it rests once the bot has been silent this long.
+const REST_AFTER: usize = 2000;
 const TONE_LENGTH: usize = 30;
 const HALF_DUPLEX: &str = "so the agent does not listen while it speaks";
 
@@ -68,7 +70,7 @@ impl Room {
             playing: 0.0,
             history: VecDeque::new(),
             delay: USUAL_DELAY,
-            silent_for: HISTORY,
+            silent_for: REST_AFTER,
             speaking_for: 0,
             is_trusted: false,
             failures_in_a_row: 0,
@@ -79,7 +81,7 @@ impl Room {
 
     pub fn play(&mut self, frame: &Frame) {
         self.playing = self.playing.max(power(frame));
-        if let Some(canceller) = &mut self.canceller {
+        if let Some(canceller) = self.working_canceller() {
             canceller.process_render_i16(frame, &mut [0; FRAME]).expect("the frame has the stream's size");
         }
     }
@@ -87,7 +89,7 @@ impl Room {
     /// `button` is that of push-to-talk, if there is one.
     pub fn hear(&mut self, frame: &Frame, button: Option<bool>) -> Frame {
         let mut left = *frame;
-        if let Some(canceller) = &mut self.canceller {
+        if let Some(canceller) = self.working_canceller() {
             canceller.process_capture_i16(frame, &mut left).expect("the frame has the stream's size");
         }
         self.follow(Powers { played: self.playing, heard: power(frame), left: power(&left) });
@@ -105,9 +107,15 @@ impl Room {
         self.tone.front().copied().unwrap_or([0; FRAME])
     }
 
+    fn working_canceller(&mut self) -> Option<&mut AudioProcessing> {
+        self.canceller.as_mut().filter(|_| self.silent_for < REST_AFTER || self.playing > AUDIBLE)
+    }
+
     fn follow(&mut self, powers: Powers) {
         self.silent_for = if powers.played > AUDIBLE { 0 } else { self.silent_for.saturating_add(1) };
         self.speaking_for = if self.silent_for < LONGEST_GAP { self.speaking_for + 1 } else { 0 };
+        // A canceller that has rested must find the delay again.
+        self.is_trusted &= self.silent_for < REST_AFTER;
         self.history.truncate(HISTORY - 1);
         self.history.push_front(powers);
         if self.speaking_for.is_multiple_of(TRIAL / 4) && self.speaking_for > 0 {
@@ -176,7 +184,7 @@ mod tests {
 
     /// The bot speaks for some seconds, and a person over the last of them. Returns the loudest frame let
     /// through before that, and the share of the person's level that is.
-    fn play_scene(cancels_echo: bool, delay_ms: usize, has_person: bool) -> (f32, f32) {
+    fn play_scene(room: &mut Room, delay_ms: usize, has_person: bool) -> (f32, f32) {
         let mut bot = vec![0; 8000];
         bot.extend(speech(&["conf-onlyperson", "agent-pass", "conf-invalid"]));
         let person = speech(&["queue-thankyou"]);
@@ -189,7 +197,7 @@ mod tests {
         for (heard, person) in heard[begins..].iter_mut().zip(&person).filter(|_| has_person) {
             *heard = heard.saturating_add(*person);
         }
-        let (mut room, mut passed) = (Room::new(cancels_echo), Vec::new());
+        let mut passed = Vec::new();
         for (played, heard) in bot.as_chunks().0.iter().zip(heard.as_chunks().0) {
             room.play(played);
             passed.extend(room.hear(heard, None));
@@ -203,14 +211,27 @@ mod tests {
 
     #[test]
     fn a_cancelled_echo_is_not_heard_and_a_person_over_it_is() {
-        let (echo, person) = play_scene(true, 120, true);
+        let (echo, person) = play_scene(&mut Room::new(true), 120, true);
         assert!(echo < 150.0 && person > 0.4, "{echo} {person}");
+    }
+
+    #[test]
+    fn the_canceller_rests_in_a_long_silence_and_the_bot_is_not_heard_after_it() {
+        let mut room = Room::new(true);
+        play_scene(&mut room, 120, false);
+        for heard in noise(30.0, 10 * REST_AFTER).resampled(FORMAT.rate).samples.as_chunks().0 {
+            room.play(&[0; FRAME]);
+            room.hear(heard, None);
+        }
+        assert!(room.working_canceller().is_none());
+        let (echo, _) = play_scene(&mut room, 180, false);
+        assert!(echo < 150.0 && room.is_trusted, "{echo}");
     }
 
     #[test]
     fn an_echo_that_cannot_be_cancelled_is_muted_to_its_end() {
         for (cancels_echo, delay_ms) in [(true, 850), (false, 120)] {
-            let (echo, _) = play_scene(cancels_echo, delay_ms, false);
+            let (echo, _) = play_scene(&mut Room::new(cancels_echo), delay_ms, false);
             assert!(echo < 150.0, "{echo} after {delay_ms} ms");
         }
     }
