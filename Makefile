@@ -34,6 +34,7 @@ lint: $(VENV)/installed $(NODE)/.package-lock.json
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(NODE)/.bin/biome check --error-on-warnings
 	$(NODE)/.bin/tsc --project channels/widget
+	$(NODE)/.bin/tsc --project gateway/console
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy

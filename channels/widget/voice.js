@@ -36,6 +36,14 @@ export class Call {
     this.ended(reason);
   }
 
+  /**
+   * A typed turn, which is answered aloud. Gives whether the line was open.
+   * @param {string} text
+   */
+  say(text) {
+    return this.#send({ text });
+  }
+
   /** @param {URL} url */
   async #dial(url) {
     this.tell("Calling…");
@@ -106,6 +114,8 @@ export class Call {
 
   /** @param {object} frame */
   #send(frame) {
-    if (this.#socket?.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(frame));
+    if (this.#socket?.readyState !== WebSocket.OPEN) return false;
+    this.#socket.send(JSON.stringify(frame));
+    return true;
   }
 }

@@ -7,6 +7,7 @@ mod bank;
 mod carriers;
 mod catalog;
 mod commands;
+mod console;
 mod corpus;
 mod edge;
 mod edges;
