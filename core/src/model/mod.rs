@@ -11,6 +11,7 @@ mod race;
 mod reasoning;
 mod reply;
 mod schema_mode;
+mod seam;
 #[cfg(test)]
 mod tests;
 
@@ -73,7 +74,7 @@ pub struct ToolCall {
 pub enum ModelEvent {
     /// Text for the user, with any reasoning removed.
     Text(String),
-    /// The model broke off, and what follows is a whole new reply.
+    /// The model broke off, and what follows is a whole new reply that begins differently.
     Restart,
     /// The last event.
     Done { calls: Vec<ToolCall>, usage: Usage },

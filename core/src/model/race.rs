@@ -3,6 +3,7 @@
 
 use super::group::{no_model, pause_after};
 use super::reply::Reply;
+use super::seam::Seam;
 use super::{ModelError, ModelEvent, ModelRequest, Models};
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
@@ -34,8 +35,7 @@ pub struct Race {
     pulse: Arc<Notify>,
     /// The model whose text has been passed on.
     speaker: Option<usize>,
-    has_text: bool,
-    after_restart: Option<ModelEvent>,
+    seam: Seam,
     errors: BTreeMap<usize, String>,
     is_done: bool,
 }
@@ -50,8 +50,7 @@ impl Race {
             running: Vec::new(),
             pulse: Arc::default(),
             speaker: None,
-            has_text: false,
-            after_restart: None,
+            seam: Seam::default(),
             errors: BTreeMap::new(),
             is_done: false,
         };
@@ -60,15 +59,17 @@ impl Race {
     }
 
     pub async fn next(&mut self) -> Result<Option<ModelEvent>, ModelError> {
-        if self.is_done || self.after_restart.is_some() {
-            return Ok(self.after_restart.take());
-        }
-        while !self.running.is_empty() {
+        loop {
+            if let Some(event) = self.seam.pop() {
+                return Ok(Some(event));
+            } else if self.running.is_empty() {
+                return if self.is_done { Ok(None) } else { Err(self.error()) };
+            }
             let (is_at_builtin, patience) = (self.is_at_builtin(), self.patience());
             tokio::select! {
                 biased;
                 Some((position, step)) = self.steps.next() => match step {
-                    Ok((event, runner)) => return Ok(self.lead(position, event, runner)),
+                    Ok((event, runner)) => self.lead(position, event, runner),
                     Err(failure) => self.drop_out(position, &failure),
                 },
                 () = self.pulse.notified() => {}
@@ -81,8 +82,11 @@ impl Race {
                 }
             }
         }
+    }
+
+    fn error(&self) -> ModelError {
         let errors: Vec<_> = self.errors.values().map(String::as_str).collect();
-        Err(if errors.is_empty() { no_model() } else { ModelError(errors.join("; ")) })
+        if errors.is_empty() { no_model() } else { ModelError(errors.join("; ")) }
     }
 
     fn is_at_builtin(&self) -> bool {
@@ -104,8 +108,11 @@ impl Race {
     fn enter(&mut self, pause: Duration) {
         let position = self.route.position();
         let Some(endpoint) = self.models.endpoints.get(position).cloned() else { return };
-        let (provider, request, pulse) =
+        let (provider, mut request, pulse) =
             (self.route.provider().clone(), self.request.clone(), self.pulse.clone());
+        if let Some(instruction) = self.seam.instruction() {
+            Arc::make_mut(&mut request).live_prompt += &instruction;
+        }
         let first_step = async move {
             if !pause.is_zero() {
                 sleep(pause).await;
@@ -123,25 +130,22 @@ impl Race {
         self.steps.push(Box::pin(async move { (position, step.await) }));
     }
 
-    fn lead(&mut self, position: usize, event: Option<ModelEvent>, runner: Runner) -> Option<ModelEvent> {
+    fn lead(&mut self, position: usize, event: Option<ModelEvent>, runner: Runner) {
         self.outrun(position);
         // Those that it beat may yet be needed.
         if position != self.route.position() {
             self.route.return_to(position);
         }
-        let is_restart = self.speaker.replace(position) != Some(position) && self.has_text;
+        if self.speaker.replace(position) != Some(position) {
+            self.seam.begin_again();
+        }
         if let Some(ModelEvent::Text(_)) = event {
-            self.has_text = true;
             self.run(position, runner.step());
         } else {
             self.is_done = true;
             self.route.succeeded();
         }
-        if is_restart {
-            self.after_restart = event;
-            return Some(ModelEvent::Restart);
-        }
-        event
+        event.into_iter().for_each(|event| self.seam.push(event));
     }
 
     /// Ends every request. Those that had a head start on the winner have stalled.

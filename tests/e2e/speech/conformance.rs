@@ -183,6 +183,16 @@ async fn every_recognizer_hears_turn_after_turn_in_any_format_with_its_key_terms
 }
 
 #[tokio::test]
+async fn an_older_deepgram_model_gets_its_key_terms_as_keywords() {
+    let vendors = vendors().await;
+    let older = entry("deepgram", &vendors, "patience: 120, model: nova-2-general, keyterm: [Dover]");
+    let mut phone = listener(&vendors, &[older], Format::TELEPHONE);
+    vendors.will_hear(&["To Dover."]);
+    phone.hear(&sentence());
+    assert_eq!((phone.next_turn().await, vendors.key_terms()), ("To Dover.".into(), vec!["Dover".into()]));
+}
+
+#[tokio::test]
 async fn no_word_is_lost_or_doubled_when_a_recognizer_is_cut_killed_or_frozen_in_mid_sentence() {
     let meet = async |(blow, keys): (fn(&Fuse), &str)| {
         each(SpeechVendors::RECOGNIZERS, async |name, vendors| {

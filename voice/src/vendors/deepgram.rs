@@ -15,6 +15,8 @@ use tokio_tungstenite::tungstenite::Message;
 
 const HOST: &str = "api.deepgram.com";
 const TOKEN: Credential = ("authorization", "Token ");
+/// These know key terms only as `keywords`, which later models refuse.
+const OLDER_MODELS: [&str; 5] = ["nova-2", "nova-general", "nova-phonecall", "enhanced", "base"];
 
 pub fn recognizer(settings: Settings) -> Result<asr::Engine, Error> {
     let default = if settings.engine.name == "deepgram_flux" { "flux-general-en" } else { "nova-3" };
@@ -25,8 +27,10 @@ pub fn recognizer(settings: Settings) -> Result<asr::Engine, Error> {
         let target = settings.target(settings.url("ws", HOST, "/v2/listen")?, query, TOKEN)?;
         return Ok(asr::Engine::socket(move |format| (in_format(&target, format), Flux)));
     }
-    let query = json!({"model": model, "language": settings.engine.language, "interim_results": true,
-        "endpointing": 400, "utterance_end_ms": null, "smart_format": true, "keyterm": null});
+    let mut query = json!({"model": model, "language": settings.engine.language, "interim_results": true,
+        "endpointing": 400, "utterance_end_ms": null, "smart_format": true});
+    let is_older = model == "nova" || OLDER_MODELS.iter().any(|name| model.starts_with(name));
+    query[if is_older { "keywords" } else { "keyterm" }] = settings.key_terms().into();
     let target = settings.target(settings.url("ws", HOST, "/v1/listen")?, query, TOKEN)?;
     Ok(asr::Engine::socket(move |format| (in_format(&target, format), Nova)))
 }

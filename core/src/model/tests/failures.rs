@@ -48,17 +48,33 @@ fn impatient(stand_in: &StandIn) -> ModelSettings {
 
 #[tokio::test]
 async fn a_reply_that_breaks_off_or_stalls_is_begun_again_by_the_next_model() {
-    let cases =
-        [(Answer::Events(text("Half")), "Half|Half|Whole"), (Answer::Stall(text("Half")), "Half|Whole")];
-    for (broken, expected) in cases {
+    for broken in [Answer::Events(text("Half")), Answer::Stall(text("Half"))] {
         let (first, spare) = (StandIn::start([broken.clone()]).await, StandIn::start([says("Whole")]).await);
         let mut settings = impatient(&first);
         settings.limits.patience.take_if(|_| matches!(broken, Answer::Events(_)));
         let models = group([settings, spare.settings(Provider::OpenAi)]);
         let said = hear(&models, hello()).await.0;
         // On a busy machine the spare may win before the first word.
-        assert!(said == expected || said == "Whole" && matches!(broken, Answer::Stall(_)), "{said}");
+        assert!(said == "Half|Whole" || said == "Whole" && matches!(broken, Answer::Stall(_)), "{said}");
         assert_eq!(models.whole_reply(hello()).await.unwrap().0, "Whole");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_begins_again_with_the_same_words_does_not_repeat_them() {
+    for (pieces, expected) in [
+        (&["It ", "is $1", "2.40", " now"][..], "It is $12.40 now"),
+        (&["It is $12."], "It is $12."),
+        (&["It ", "was $9."], "It is $12.|It was $9."),
+        (&["It is"], "It is $12.|It is"),
+        (&[], "It is $12.|"),
+    ] {
+        let again = Answer::Events(String::from_iter(pieces.iter().map(|piece| text(piece))) + &stop("stop"));
+        let stand_in = StandIn::start([Answer::Events(text("It is $12.")), again]).await;
+        let (said, ending) = hear(&stand_in.models(Provider::OpenAi), hello()).await;
+        assert_eq!((&*said, ending.is_ok()), (expected, true));
+        let is_told = |seen: &Seen| seen.body.to_string().contains("It is $12.");
+        assert_eq!(Vec::from_iter(stand_in.seen().iter().map(is_told)), [false, true]);
     }
 }
 

@@ -73,7 +73,8 @@ impl<const IS_FLUX: bool> Session for Listener<IS_FLUX> {
         )?;
         let has_nova_option = NOVA_ONLY.iter().any(|option| request.parameter(option).is_some());
         require(!(IS_FLUX && has_nova_option), "Flux was given an option of Nova's")?;
-        let terms = request.query.iter().filter(|(key, _)| key == "keyterm");
+        let parameter = if request.required("model")?.starts_with("nova-2") { "keywords" } else { "keyterm" };
+        let terms = request.query.iter().filter(|(key, _)| key == parameter);
         vendors.state().key_terms = terms.map(|(_, term)| term.clone()).collect();
         let ears = Ears::new(vendors.clone(), format(request)?, if IS_FLUX { 240 } else { 1000 });
         Ok(Self(vendors, ears))
