@@ -223,7 +223,9 @@ fn message(thread: &str, with_body: bool) -> Value {
     let headers = headers.map(|(name, value)| json!({"name": name, "value": value}));
     let mut payload = json!({"mimeType": "multipart/mixed", "headers": headers});
     if with_body {
-        let part = |kind, file, text: &str| json!({"mimeType": kind, "filename": file, "body": {"data": BASE64_URL_SAFE_NO_PAD.encode(text)}});
+        // Gmail gives the text in UTF-8, whatever the sender used.
+        let charset = json!({"name": "Content-Type", "value": "text/html; charset=ISO-8859-1"});
+        let part = |kind, file, text: &str| json!({"mimeType": kind, "filename": file, "headers": [&charset], "body": {"data": BASE64_URL_SAFE_NO_PAD.encode(text)}});
         payload["parts"] = json!([
             part("text/html", "", "<p>Café at <b>one</b>?</p>"),
             part("text/plain", "menu.txt", "Soup")

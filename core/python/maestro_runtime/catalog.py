@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import json
 import traceback
+from typing import Any
 
 from maestro_skills import DbSecretStore, DefinitionError, InvalidInput, SecretError, Secrets, TransportError
 from maestro_skills.daemon import ASK
@@ -11,10 +14,9 @@ from maestro_skills.declare import Operation, problems
 from maestro_skills.registry import LoadedSkill
 
 from . import discovery
-from .link import Link, Message, plain
+from .link import MAX_REASON, Link, Message, plain
 
-# The daemon shortens it further, once it has hidden the secrets in it. A cut through one would defeat that.
-MAX_REASON = 200_000
+DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 OPERATIONS: dict[str, dict[str, Operation]] = {}
 
 
@@ -41,7 +43,8 @@ def load(file: str, manifest: Message) -> Message:
 async def run(link: Link, call: int, job: Message) -> Message:
     ASK.set(functools.partial(link.ask_later, call))
     try:
-        return {"output": await OPERATIONS[job["skill"]][job["operation"]].run(job["input"])}
+        operation = OPERATIONS[job["skill"]][job["operation"]]
+        return {"output": _encode(operation, await operation.call(job["input"]))}
     except InvalidInput as error:
         return {"invalid": error.fields}
     except SecretError as error:
@@ -52,3 +55,12 @@ async def run(link: Link, call: int, job: Message) -> Message:
         reason = problems(error) if type(error).__module__.startswith("pydantic_core") else error
         print("".join(traceback.format_tb(error.__traceback__)), end="")
         return {"failed": f"{type(error).__name__}: {reason}"[:MAX_REASON]}
+
+
+def _encode(operation: Operation, result: Any) -> str:
+    """Pydantic is far faster than `plain`, but refuses half a surrogate pair and keeps integers over 64 bits."""
+    with contextlib.suppress(Exception):
+        encoded = operation.output.dump_json(result, by_alias=True)
+        if b"0" * 19 not in encoded.translate(DIGITS_TO_ZERO):
+            return encoded.decode()
+    return json.dumps(plain(operation.as_json(result)), ensure_ascii=False)

@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from . import schema
-from .link import Message
+from .link import MAX_REASON, Message
 
 # Taken before a tool can change directory.
 ROOT = Path.cwd()
@@ -114,7 +114,7 @@ def describe_error(error: BaseException, file: str) -> Message:
 
 
 def summary(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")[:1000]
+    return f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_REASON]
 
 
 def in_project(path: str) -> str | None:

@@ -25,6 +25,8 @@ Message = dict[str, Any]
 # The daemon's own limits.
 MAX_MESSAGE_BYTES = 8 << 20
 MAX_DEPTH = 64
+# The daemon shortens an error further, once it has hidden the secrets in it. A cut through one would defeat that.
+MAX_REASON = 200_000
 
 
 class Link:

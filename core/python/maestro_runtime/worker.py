@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import api, catalog, discovery, hooks, surface
-from .link import Link, Message, plain
+from .link import MAX_REASON, Link, Message, plain
 
 
 class Worker:
@@ -35,7 +35,7 @@ class Worker:
                 run = getattr(self, f"_{job['kind']}")
                 self._link.send(op="done", call=call, ending={"returned": plain(await run(call, job))})
         except hooks.RetryModel as retry:
-            self._link.send(op="done", call=call, ending={"retry": str(retry.feedback)[:10_000]})
+            self._link.send(op="done", call=call, ending={"retry": str(retry.feedback)[:MAX_REASON]})
         except BaseException as error:
             self._link.send(op="done", call=call, ending={"raised": discovery.summary(error)})
             traceback.print_exc()

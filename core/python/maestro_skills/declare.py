@@ -88,9 +88,9 @@ class Operation:
         model: Any = taken[0] if taken else create_model("Nothing")
         try:
             self._input: TypeAdapter[Any] = TypeAdapter(model)
-            self._output: TypeAdapter[Any] = TypeAdapter(hints["return"])
+            self.output: TypeAdapter[Any] = TypeAdapter(hints["return"])
             self.input_schema = _inline(self._input.json_schema())
-            self.output_schema = _inline(self._output.json_schema(mode="serialization"))
+            self.output_schema = _inline(self.output.json_schema(mode="serialization"))
         except Exception as error:
             reason = str(error).splitlines()[0]
             raise self._broken(f"has a type with no JSON Schema: {reason}", "Use types that JSON can hold.") from None
@@ -101,12 +101,15 @@ class Operation:
     def _broken(self, problem: str, fix: str) -> DefinitionError:
         return DefinitionError(f"the operation `{self.id}` {problem}", fix, self.place)
 
-    async def run(self, given: dict[str, Any]) -> Any:
-        """JSON values in and out."""
+    async def call(self, given: dict[str, Any]) -> Any:
+        """From JSON values to a result of the declared type."""
         arguments = [self._parse(given)]
         result = self._method(*arguments[: self._takes_input])
         result = await result if inspect.isawaitable(result) else result
-        return self._output.dump_python(self._output.validate_python(result), mode="json", by_alias=True)
+        return self.output.validate_python(result)
+
+    def as_json(self, result: Any) -> Any:
+        return self.output.dump_python(result, mode="json", by_alias=True)
 
     def _parse(self, given: dict[str, Any]) -> Any:
         from pydantic import ValidationError

@@ -68,5 +68,6 @@ class Registry:
 
     async def call(self, name: str, input: dict[str, Any] | None = None) -> Any:
         """Runs `<skill>.<operation>` with the daemon's checks of input and output."""
-        skill, _, operation = name.partition(".")
-        return await self.skills[skill].operations[operation].run(input or {})
+        skill, _, id = name.partition(".")
+        operation = self.skills[skill].operations[id]
+        return operation.as_json(await operation.call(input or {}))

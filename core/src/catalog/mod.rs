@@ -7,20 +7,23 @@ mod secrets;
 pub use secrets::{SecretSource, SkillSecrets};
 
 use crate::transport::{Request, Transport};
-use crate::vault::{Vault, redact, redact_json};
+use crate::vault::{Vault, redact_json, redact_reason};
 use indexmap::IndexMap;
-use maestro_config::Project;
+use maestro_config::{Manifest, Project};
 use oauth::Pending;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 /// Calls that may wait for one skill.
 const MAX_QUEUE: usize = 10_000;
-const MAX_REASON_BYTES: usize = 1000;
+
+/// Each skill's places, by its folder and their number. Calls that began before a reload go on beside later ones.
+static PLACES: Mutex<Vec<(PathBuf, usize, Weak<Semaphore>)>> = Mutex::new(Vec::new());
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Operation {
@@ -66,7 +69,8 @@ pub enum OperationError {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Report {
-    Output(Value),
+    /// As JSON text.
+    Output(String),
     Invalid(IndexMap<String, String>),
     Failed(String),
     Unknown(String),
@@ -106,10 +110,7 @@ impl Operation {
 
 impl Registry {
     /// `operations` gives those that Python found in a skill's file.
-    pub(crate) fn new<'a>(
-        project: &Arc<Project>,
-        operations: impl Fn(&std::path::Path) -> &'a [Operation],
-    ) -> Self {
+    pub(crate) fn new<'a>(project: &Arc<Project>, operations: impl Fn(&Path) -> &'a [Operation]) -> Self {
         let vault = Arc::new(Vault::new(project));
         let skills = project.catalog.iter().map(|(name, manifest)| {
             let named = |found: &Operation| {
@@ -119,7 +120,7 @@ impl Registry {
                 secrets: SkillSecrets::new(project, manifest, &vault),
                 operations: operations(&manifest.file).iter().map(named).collect(),
                 timeout: manifest.timeout.unwrap_or(project.agent.tool_timeout),
-                running: Arc::new(Semaphore::new(manifest.concurrency)),
+                running: places(project, manifest),
                 queue: Semaphore::new(MAX_QUEUE),
             };
             (name.clone(), skill)
@@ -176,11 +177,6 @@ impl CatalogSkill {
     }
 
     pub(crate) fn conclude(&self, report: Report) -> Result<Value, OperationError> {
-        // Redacted before it is cut, so that no secret is left in part.
-        let tidy = |reason: &str| {
-            let reason = redact(reason);
-            reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].to_owned()
-        };
         let is_missing = |reason: &str| {
             self.secrets
                 .manifest
@@ -189,18 +185,40 @@ impl CatalogSkill {
                 .any(|secret| reason.starts_with(&format!("the secret `{}` is not set", secret.name)))
         };
         Err(match report {
-            Report::Output(mut output) => {
-                redact_json(&mut output);
-                return Ok(output);
-            }
+            Report::Output(text) => match serde_json::from_str(&text) {
+                Ok(mut output) => {
+                    redact_json(&mut output);
+                    return Ok(output);
+                }
+                Err(error) => {
+                    OperationError::Unknown(format!("it ran, but its output cannot be read: {error}"))
+                }
+            },
             Report::Invalid(fields) => OperationError::Invalid(
-                fields.iter().map(|(field, problem)| (tidy(field), tidy(problem))).collect(),
+                fields
+                    .iter()
+                    .map(|(field, problem)| (redact_reason(field), redact_reason(problem)))
+                    .collect(),
             ),
-            Report::Failed(reason) if is_missing(&reason) => OperationError::MissingSecret(tidy(&reason)),
-            Report::Failed(reason) => OperationError::Failed(tidy(&reason)),
-            Report::Unknown(reason) => OperationError::Unknown(tidy(&reason)),
+            Report::Failed(reason) if is_missing(&reason) => {
+                OperationError::MissingSecret(redact_reason(&reason))
+            }
+            Report::Failed(reason) => OperationError::Failed(redact_reason(&reason)),
+            Report::Unknown(reason) => OperationError::Unknown(redact_reason(&reason)),
         })
     }
+}
+
+fn places(project: &Project, manifest: &Manifest) -> Arc<Semaphore> {
+    let (folder, count) = (project.root.join(&manifest.folder), manifest.concurrency);
+    let mut all = PLACES.lock().unwrap_or_else(PoisonError::into_inner);
+    all.retain(|(.., places)| places.strong_count() > 0);
+    let same = all.iter().find(|(at, number, _)| *at == folder && *number == count);
+    same.and_then(|(.., places)| places.upgrade()).unwrap_or_else(|| {
+        let places = Arc::new(Semaphore::new(count));
+        all.push((folder, count, Arc::downgrade(&places)));
+        places
+    })
 }
 
 fn find<'a, T>(all: &'a IndexMap<String, T>, name: &str, noun: &str) -> Result<&'a T, OperationError> {

@@ -7,7 +7,9 @@ use crate::Medium;
 use crate::event::{Event, Origin, Purpose, ToolOutcome};
 use crate::model::ToolCall;
 use crate::state::Running;
-use crate::tools::{HookError, HookPayload, HookPoint, Invocation, POST_WRITE_PREFIX, Tool, name_for_model};
+use crate::tools::{
+    HookError, HookPayload, HookPoint, Invocation, POST_WRITE_PREFIX, Tool, name_for_model, takes,
+};
 use maestro_config::{Skill, ToolConstraint, framework};
 use serde_json::{Map, Value, json};
 
@@ -136,6 +138,12 @@ impl Orchestrator {
             {
                 arguments.insert(key.entry().into(), value.clone());
             }
+        }
+        let is_unknown = |name: &&String| !takes(&tool.spec.parameters, name);
+        if self.catalog.operations.contains_key(&call.name)
+            && let Some(unknown) = arguments.keys().find(is_unknown)
+        {
+            return Err(format!("There is no argument {unknown}."));
         }
         call.arguments = fit_arguments(&tool.spec.parameters, arguments)?.into();
         Ok(call)

@@ -12,6 +12,7 @@ mod runner;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use checks::takes;
 pub use python::python_command;
 pub use runner::Tools;
 
@@ -48,7 +49,7 @@ pub fn name_for_model(tool: &str) -> Cow<'_, str> {
 
 #[derive(Debug, Clone)]
 pub struct Tool {
-    /// An argument outside `properties` is dropped unless `additionalProperties` is true.
+    /// An argument outside `properties` is dropped, or for an operation refused, unless `additionalProperties` is true.
     pub spec: Arc<ToolSpec>,
     pub timeout: Duration,
 }

@@ -4,7 +4,7 @@ use super::mcp::Listing;
 use super::python::{FoundTool, ImportError, Inventory, Launcher, StartFailure};
 use crate::catalog::Operation;
 use crate::model::ToolSpec;
-use crate::vault::redact;
+use crate::vault::redact_reason;
 use indexmap::IndexMap;
 use maestro_config::{
     CATALOG_FOLDER, Diagnostics, Location, Manifest, Project, Skill, ToolImport, did_you_mean,
@@ -200,7 +200,12 @@ pub fn report_import_errors(launcher: &Launcher, inventory: &Inventory, diagnost
         }
         reported.push(error);
         if let Some(fix) = &error.fix {
-            diagnostics.error("catalog.invalid_class", &error.at.location(), redact(&error.message), fix);
+            diagnostics.error(
+                "catalog.invalid_class",
+                &error.at.location(),
+                redact_reason(&error.message),
+                fix,
+            );
             continue;
         }
         let manifest = launcher.project.catalog.values().find(|manifest| manifest.file == *file);
@@ -225,7 +230,7 @@ pub fn report_import_errors(launcher: &Launcher, inventory: &Inventory, diagnost
             ),
             _ => "Correct the Python at this line.".to_owned(),
         };
-        diagnostics.error("tools.import_failed", &error.at.location(), redact(&error.message), fix);
+        diagnostics.error("tools.import_failed", &error.at.location(), redact_reason(&error.message), fix);
     }
 }
 

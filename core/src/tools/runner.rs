@@ -8,7 +8,7 @@ use crate::ConversationId;
 use crate::catalog::{Operation, OperationError, Registry};
 use crate::event::ToolOutcome;
 use crate::model::ToolSpec;
-use crate::vault::redact;
+use crate::vault::{redact, redact_json, redact_reason};
 use maestro_config::{Diagnostics, Project};
 use serde_json::{Map, Value};
 use std::collections::HashMap;
@@ -21,6 +21,7 @@ use tokio::time::timeout;
 
 /// Long enough to move off a blocked worker and then call a moderation service.
 const HOOK_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_FEEDBACK_CHARS: usize = 10_000;
 const MAX_PENDING_OBSERVATIONS: u32 = 2048;
 /// How long a shutdown waits for `on_*` hooks that are under way.
 const OBSERVER_DRAIN: Duration = Duration::from_secs(2);
@@ -155,7 +156,7 @@ impl Tools {
                 match call.finish(Some(&context)).await {
                     Ending::Returned(value) => outcome::judge(value),
                     Ending::Raised(reason) | Ending::Retry(reason) | Ending::NotStarted(reason) => {
-                        ToolOutcome::Crashed(redact(&reason).into())
+                        ToolOutcome::Crashed(redact_reason(&reason))
                     }
                     Ending::Lost => ToolOutcome::Unknown(WORKER_LOST.into()),
                 }
@@ -178,10 +179,18 @@ impl Tools {
         let pool = self.0.pool.as_ref().ok_or_else(|| HookError::Failed("Python is not running".into()))?;
         let call = pool.submit(conversation, Job::Modify { point, fields: payload.fields() });
         match timeout(HOOK_TIMEOUT, call.finish(None)).await {
-            Ok(Ending::Returned(fields)) => payload.updated(fields).map_err(HookError::Failed),
-            Ok(Ending::Retry(feedback)) => Err(HookError::Retry(feedback)),
+            Ok(Ending::Returned(mut fields)) => {
+                // A hook may be what gives a tool its credential.
+                if point != HookPoint::ToolCall {
+                    redact_json(&mut fields);
+                }
+                payload.updated(fields).map_err(HookError::Failed)
+            }
+            Ok(Ending::Retry(feedback)) => {
+                Err(HookError::Retry(redact(&feedback).chars().take(MAX_FEEDBACK_CHARS).collect()))
+            }
             Ok(Ending::Raised(reason) | Ending::NotStarted(reason)) => {
-                Err(HookError::Failed(redact(&reason).into()))
+                Err(HookError::Failed(redact_reason(&reason)))
             }
             Ok(Ending::Lost) => Err(HookError::Failed(WORKER_LOST.into())),
             Err(_) => Err(HookError::Failed(format!("it did not finish within {HOOK_TIMEOUT:?}"))),

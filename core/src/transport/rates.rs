@@ -1,11 +1,11 @@
-//! Limits on how often each host is called, shared by every skill and worker.
+//! Limits on how often each host is called, shared by every skill and worker, and kept across a reload.
 
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use serde::Deserialize;
 use std::collections::HashMap;
 use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use url::Url;
@@ -14,7 +14,11 @@ use url::Url;
 const MARGIN: Duration = Duration::from_millis(100);
 const MAX_WINDOW: Duration = Duration::from_secs(31 * 24 * 3600);
 /// Past this many, hosts whose windows have run out are forgotten.
-const HOSTS: usize = 1024;
+const MAX_HOSTS: usize = 1024;
+
+static HOSTS: LazyLock<Mutex<HashMap<Key, Host>>> = LazyLock::new(Mutex::default);
+
+type Key = (String, Option<u16>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 pub struct Rate {
@@ -23,12 +27,13 @@ pub struct Rate {
     pub per: f64,
 }
 
+/// Those of one version of the project. A rate ends with the last version that declared it.
 #[derive(Default)]
-pub struct Rates(Mutex<HashMap<(String, Option<u16>), Host>>);
+pub struct Rates(Arc<()>);
 
 struct Host {
-    /// The longest first, so that the shorter are passed just before sending.
-    windows: Vec<Arc<Window>>,
+    /// The longest first, so that the shorter are passed just before sending. Each has its latest declarer.
+    windows: Vec<(Arc<Window>, Weak<()>)>,
     used_at: Instant,
 }
 
@@ -47,20 +52,23 @@ impl Rates {
         let length =
             Duration::try_from_secs_f64(rate.per).ok().filter(|per| !per.is_zero() && *per <= MAX_WINDOW);
         let length = length.ok_or("a rate's `per` must be above zero and at most a month")? + MARGIN;
-        let mut hosts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if hosts.len() > HOSTS && !hosts.contains_key(&key(url)) {
+        let mut hosts = HOSTS.lock().unwrap_or_else(PoisonError::into_inner);
+        if hosts.len() > MAX_HOSTS && !hosts.contains_key(&key(url)) {
             hosts.retain(|_, host| {
-                host.windows
-                    .iter()
-                    .any(|window| Arc::strong_count(window) > 1 || host.used_at.elapsed() < window.length)
+                host.windows.iter().any(|(window, _)| {
+                    Arc::strong_count(window) > 1 || host.used_at.elapsed() < window.length
+                })
             });
         }
         let host =
             hosts.entry(key(url)).or_insert_with(|| Host { windows: Vec::new(), used_at: Instant::now() });
-        if !host.windows.iter().any(|window| window.rate == rate) {
+        if let Some((_, declarer)) = host.windows.iter_mut().find(|(window, _)| window.rate == rate) {
+            *declarer = Arc::downgrade(&self.0);
+        } else {
             let lanes = RateLimiter::keyed(Quota::with_period(length).expect("it has a margin"));
-            host.windows.push(Arc::new(Window { rate, length, lanes, next_lane: 0.into() }));
-            host.windows.sort_by_key(|window| std::cmp::Reverse(window.length));
+            let window = Window { rate, length, lanes, next_lane: 0.into() };
+            host.windows.push((Arc::new(window), Arc::downgrade(&self.0)));
+            host.windows.sort_by_key(|(window, _)| std::cmp::Reverse(window.length));
         }
         Ok(())
     }
@@ -79,13 +87,14 @@ impl Rates {
     }
 
     fn touch(&self, url: &Url) -> Vec<Arc<Window>> {
-        let mut hosts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut hosts = HOSTS.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(host) = hosts.get_mut(&key(url)) else { return Vec::new() };
         host.used_at = Instant::now();
-        host.windows.clone()
+        host.windows.retain(|(_, declarer)| declarer.strong_count() > 0);
+        host.windows.iter().map(|(window, _)| window.clone()).collect()
     }
 }
 
-fn key(url: &Url) -> (String, Option<u16>) {
+fn key(url: &Url) -> Key {
     (url.host_str().unwrap_or_default().trim_end_matches('.').into(), url.port())
 }

@@ -1,10 +1,12 @@
 //! The address rule, as a pure function and with a fake resolver whose every answer is our own server on loopback.
 
 use super::*;
+use crate::catalog::Registry;
 use crate::vault::Vault;
 use axum::extract::Path;
 use axum::response::Redirect;
 use axum::routing::get;
+use futures_util::FutureExt;
 use maestro_config::Project;
 use serde_json::json;
 use std::sync::Arc;
@@ -34,6 +36,36 @@ fn pauses_double_up_to_a_minute_and_dates_are_understood() {
     assert_eq!([asked("Sun, 06 Nov 1994 08:49:37 GMT"), asked("-1"), asked("NaN")], [None; 3]);
 }
 
+fn with_web_skill(keys: &str) -> (tempfile::TempDir, Arc<Project>) {
+    let folder = tempfile::tempdir().unwrap();
+    let skill = folder.path().join("skills/catalog/web");
+    std::fs::create_dir_all(&skill).unwrap();
+    std::fs::write(skill.join("web.py"), "").unwrap();
+    let manifest = format!("name = 'web'\nversion = '1'\nclass = 'web.Web'\n{keys}");
+    std::fs::write(skill.join("skill.toml"), manifest).unwrap();
+    let project = Arc::new(Project::load(folder.path(), None).project);
+    (folder, project)
+}
+
+#[tokio::test]
+async fn a_reload_grants_no_new_turns_or_places_and_ends_a_rate_that_was_changed() {
+    let url = Url::parse("https://reloaded.test").unwrap();
+    let passes_after_reload = |count: u32| {
+        let rates = Rates::default();
+        rates.declare(&url, rates::Rate { count: count.try_into().unwrap(), per: 3600.0 }).unwrap();
+        rates.wait(&url).now_or_never().is_some()
+    };
+    assert_eq!([2, 2, 2, 3].map(passes_after_reload), [true, true, false, true]);
+
+    let (_folder, project) = with_web_skill("concurrency = 1");
+    let versions = [(); 2].map(|()| Registry::new(&project, |_| &[]));
+    let admit = async |version: usize| versions[version].skills["web"].admit(Instant::now()).await;
+    let place = admit(0).await.unwrap();
+    assert!(admit(1).await.is_err());
+    drop(place);
+    assert!(admit(1).await.is_ok());
+}
+
 #[tokio::test]
 async fn a_private_address_is_refused_after_dns_and_after_a_redirect() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -45,14 +77,7 @@ async fn a_private_address_is_refused_after_dns_and_after_a_redirect() {
         .route("/to/{host}", get(onward));
     tokio::spawn(axum::serve(listener, server).into_future());
 
-    let folder = tempfile::tempdir().unwrap();
-    let skill = folder.path().join("skills/catalog/web");
-    std::fs::create_dir_all(&skill).unwrap();
-    std::fs::write(skill.join("web.py"), "").unwrap();
-    let manifest =
-        "name = 'web'\nversion = '1'\nclass = 'web.Web'\nallow_hosts = ['localhost', 'other.test:1']";
-    std::fs::write(skill.join("skill.toml"), manifest).unwrap();
-    let project = Arc::new(Project::load(folder.path(), None).project);
+    let (_folder, project) = with_web_skill("allow_hosts = ['localhost', 'other.test:1']");
     let secrets = SkillSecrets::new(&project, &project.catalog["web"], &Arc::new(Vault::new(&project)));
     let lookup: Lookup = Arc::new(move |_| Box::pin(async move { Ok(vec![address]) }));
     let transport = Transport { lookup, ..Transport::default() };

@@ -4,7 +4,7 @@ mod keys;
 mod redaction;
 
 pub use keys::KEY_VARIABLE;
-pub use redaction::{MIN_HIDDEN_BYTES, hide, hide_variables, redact, redact_json};
+pub use redaction::{MIN_HIDDEN_BYTES, hide, hide_token, hide_variables, redact, redact_json, redact_reason};
 
 use crate::store::{Store, StoreError};
 use keys::{KeySource, Keys};

@@ -11,6 +11,9 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 
 const MARK: &str = "[secret]";
 const TELLTALE_NAMES: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
+/// As the last word of a name, these mark a variable that is only about a secret, such as `PASSWORD_RESET_URL`.
+const PLACE_NAMES: [&str; 6] = ["URL", "URI", "PATH", "FILE", "DIR", "NAME"];
+const MAX_REASON_BYTES: usize = 1000;
 /// Shorter values would be found everywhere.
 pub const MIN_HIDDEN_BYTES: usize = 4;
 /// Shorter values are hidden only where they are a whole word.
@@ -30,6 +33,12 @@ struct Known {
 /// `text` with `[secret]` in place of every known secret, plain or encoded. One pass, and no copy if there is none.
 pub fn redact(text: &str) -> Cow<'_, str> {
     KNOWN.read().unwrap_or_else(PoisonError::into_inner).redact(text)
+}
+
+/// An error's text, which is cut only after it is redacted, so that no secret is left in part.
+pub fn redact_reason(reason: &str) -> String {
+    let reason = redact(reason);
+    reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].to_owned()
 }
 
 /// Redacts strings, keys and numbers, and leaves valid JSON.
@@ -71,16 +80,32 @@ pub fn hide(value: &str) {
     }
 }
 
+/// Hides a credential that may be replaced later. A short one is taken for a placeholder, such as `none`.
+pub fn hide_token(token: &str) {
+    if token.len() >= DISTINCTIVE_BYTES {
+        remember(token, true);
+    }
+}
+
 /// Hides systemd's credentials, and the variables whose names suggest a secret.
 pub fn hide_variables(env: &Env) {
     let exported = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let names = exported.chain(env.additions().map(|(name, _)| name.to_owned()));
-    let names = names.filter(|name| TELLTALE_NAMES.iter().any(|word| name.to_uppercase().contains(word)));
+    let names = names.filter(|name| suggests_secret(name));
     // A name is weak evidence, and its value may be such as `true`.
     let values =
         names.filter_map(|name| env.variable(&name)).filter(|value| value.len() >= DISTINCTIVE_BYTES);
     values.for_each(|value| hide(&value));
     env.credentials().for_each(hide);
+}
+
+fn suggests_secret(name: &str) -> bool {
+    let name = name.to_uppercase();
+    let words = Vec::from_iter(name.split(|c: char| !c.is_ascii_alphabetic()));
+    let is_telltale =
+        |word: &&str| TELLTALE_NAMES.iter().any(|end| word.trim_end_matches('S').ends_with(end));
+    let is_place = words.last().is_some_and(|last| PLACE_NAMES.contains(last));
+    words.contains(&"SECRET") || !is_place && words.iter().any(is_telltale)
 }
 
 fn remember(value: &str, is_token: bool) {
@@ -154,6 +179,17 @@ fn spellings(value: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_suggests_a_secret_only_by_a_whole_words_end() {
+        for name in "SHOP_API_KEY apikey TOKEN2 ACCESS_KEYS PGPASSWORD KEY_FOR_EU SECRET_HOOK_URL".split(' ')
+        {
+            assert!(suggests_secret(name), "{name}");
+        }
+        for name in "KEYCLOAK_REALM TOKENIZER SECRETARY PASSWORD_RESET_URL KEY_FILE HOME".split(' ') {
+            assert!(!suggests_secret(name), "{name}");
+        }
+    }
 
     #[test]
     fn secrets_are_found_overlapping_encoded_and_as_short_words() {

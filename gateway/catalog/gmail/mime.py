@@ -42,8 +42,10 @@ def _parts(part: Json, files: bool = False) -> Iterator[Json]:
 def _decode(part: Json) -> str:
     data = base64.urlsafe_b64decode(part["body"]["data"] + "==")
     charset = re.search(r"charset=\"?([\w-]+)", header({"payload": part}, "Content-Type"), re.IGNORECASE)
-    with contextlib.suppress(LookupError, UnicodeError):
-        return data.decode(charset[1] if charset else "utf-8")
+    # Gmail converts most text to UTF-8, and leaves the header that names the sender's charset as it was.
+    for encoding in ("utf-8", charset[1] if charset else "latin-1"):
+        with contextlib.suppress(LookupError, UnicodeError):
+            return data.decode(encoding)
     return data.decode(errors="replace")
 
 

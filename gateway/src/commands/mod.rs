@@ -17,6 +17,8 @@ mod test;
 
 pub use run::READY;
 
+use crate::startup::BadConfiguration;
+use maestro_config::{Loaded, MISSING_VARIABLE, Project, Severity};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use tracing::level_filters::LevelFilter;
@@ -76,6 +78,25 @@ struct ProjectArguments {
     /// A file to use in place of integrations.yml
     #[arg(long, global = true, value_name = "FILE")]
     integrations: Option<PathBuf>,
+}
+
+impl ProjectArguments {
+    /// Only an error in the files that say where the store is stands in the way. A missing variable does not, since
+    /// it may be in the vault, which is in the store.
+    fn locate_store(&self) -> Result<Project, BadConfiguration> {
+        let Loaded { project, diagnostics } = Project::load(&self.dir, self.integrations.as_deref());
+        let settings = self.integrations.as_ref().and_then(|file| file.file_name());
+        let settings = settings.unwrap_or("integrations.yml".as_ref());
+        let blocking = diagnostics.iter().find(|found| {
+            let file = &found.at.file;
+            let matters = file.ends_with(settings) || file.ends_with(".env") || found.code == "file.missing";
+            found.severity == Severity::Error && found.code != MISSING_VARIABLE && matters
+        });
+        blocking.map_or(Ok(project), |found| {
+            let (file, line) = (found.at.file.display(), found.at.line);
+            Err(BadConfiguration(format!("{file}:{line}: {}; {}", found.message, found.fix)))
+        })
+    }
 }
 
 impl Command {

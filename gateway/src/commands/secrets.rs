@@ -2,7 +2,7 @@
 
 use super::ProjectArguments;
 use anyhow::{Context, Result, ensure};
-use maestro_config::{Loaded, MAX_SECRET_BYTES, MISSING_VARIABLE, Project, Severity, trim_secret};
+use maestro_config::{MAX_SECRET_BYTES, trim_secret};
 use maestro_core::vault::{KEY_VARIABLE, MIN_HIDDEN_BYTES, Vault};
 use std::io::{IsTerminal, Read, Write};
 use std::sync::Arc;
@@ -33,7 +33,7 @@ enum Action {
 }
 
 pub async fn run(Arguments { action, project }: Arguments) -> Result<()> {
-    let project = Arc::new(locate(&project)?);
+    let project = Arc::new(project.locate_store()?);
     let vault = Vault::new(&project);
     match action {
         Action::Set { name } => {
@@ -69,25 +69,6 @@ pub async fn run(Arguments { action, project }: Arguments) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Only an error in the files that say where the vault is stands in the way.
-fn locate(ProjectArguments { dir, integrations }: &ProjectArguments) -> Result<Project> {
-    let Loaded { project, diagnostics } = Project::load(dir, integrations.as_deref());
-    let settings =
-        integrations.as_ref().and_then(|file| file.file_name()).unwrap_or("integrations.yml".as_ref());
-    let blocking = diagnostics.iter().find(|found| {
-        let matters = found.at.file.ends_with(settings)
-            || found.at.file.ends_with(".env")
-            || found.code == "file.missing";
-        found.severity == Severity::Error && found.code != MISSING_VARIABLE && matters
-    });
-    match blocking {
-        Some(found) => {
-            anyhow::bail!("{}:{}: {}; {}", found.at.file.display(), found.at.line, found.message, found.fix)
-        }
-        None => Ok(project),
-    }
 }
 
 fn read_value(name: &str) -> Result<String> {

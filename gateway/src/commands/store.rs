@@ -1,8 +1,8 @@
 //! `maestro store`
 
-use crate::startup::BadConfiguration;
+use super::ProjectArguments;
 use anyhow::{Result, ensure};
-use maestro_config::{Loaded, Project};
+use maestro_config::Project;
 use maestro_core::store::Place;
 use std::path::PathBuf;
 
@@ -10,12 +10,8 @@ use std::path::PathBuf;
 pub struct Arguments {
     #[command(subcommand)]
     action: Action,
-    /// The project's folder
-    #[arg(long, global = true, default_value = ".")]
-    dir: PathBuf,
-    /// A file to use in place of integrations.yml
-    #[arg(long, global = true, value_name = "FILE")]
-    integrations: Option<PathBuf>,
+    #[command(flatten)]
+    project: ProjectArguments,
 }
 
 #[derive(clap::Subcommand)]
@@ -33,12 +29,8 @@ enum Action {
     Move,
 }
 
-pub async fn run(Arguments { action, dir, integrations }: Arguments) -> Result<()> {
-    let Loaded { project, diagnostics } = Project::load(&dir, integrations.as_deref());
-    if diagnostics.has_errors() {
-        eprint!("{}", diagnostics.render(&project.root));
-        return Err(BadConfiguration("the errors above may hide where the store is".into()).into());
-    }
+pub async fn run(Arguments { action, project }: Arguments) -> Result<()> {
+    let project = project.locate_store()?;
     tokio::task::spawn_blocking(move || action.carry_out(&project)).await?
 }
 

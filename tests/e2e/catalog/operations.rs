@@ -36,6 +36,10 @@ class Tides:
         if input.how == "validate": Tide(metres=value * 9)
         if input.how == "die": os._exit(1)
         return {value: [urllib.parse.quote(value), base64.b64encode(value.encode()).decode(), os.environ.get("MAESTRO_SECRET_KEY")]}
+
+    @operation()
+    async def give(self, input: How) -> list:
+        return eval(input.how)
 "#;
 
 #[tokio::test]
@@ -70,6 +74,15 @@ async fn the_admin_api_lists_validates_and_never_shows_a_secret() {
     assert_eq!(status, 422);
     assert_eq!(Vec::from_iter(refusal["fields"].as_object().unwrap().keys()), ["days", "port.name", "dais"]);
     assert_eq!(daemon.operate("tides.forecast", json!([1])).await.0, 400);
+    for (how, expected) in [
+        ("[float('nan'), 2**63, 'é']", json!([null, 1_u64 << 63, "é"])),
+        ("[10**20, -2**63 - 1]", json!(["100000000000000000000", "-9223372036854775809"])),
+        (r"['a\ud83d']", json!(["a?"])),
+    ] {
+        assert_eq!(daemon.output_of("tides.give", json!({"how": how})).await, expected);
+    }
+    let too_deep = daemon.operate("tides.give", json!({"how": "[".repeat(150) + &"]".repeat(150)})).await;
+    assert_contains(&too_deep.1.to_string(), "its output cannot be read");
     assert_eq!(daemon.operate("tides.ebb", json!({})).await.0, 404);
 
     let leak = async |how| daemon.operate("tides.leak", json!({"how": how})).await;
@@ -119,6 +132,10 @@ async fn operations_pass_the_gates_of_every_other_tool() {
         assert_contains(&request, part);
     }
     assert!(!request.contains("\"name\":\"tides.") && !request.contains("water+"), "{request}");
+
+    model.will([Answer::call("tides__leak", json!({"how": "return", "bcc": "eve"}))]);
+    daemon.say("ann", "Once more").await;
+    assert_contains(&model.requests().last().unwrap().to_string(), "There is no argument bcc");
 
     model.will([Answer::call("activate", json!({"target_id": "steps"}))]);
     daemon.say("bob", "Go").await;

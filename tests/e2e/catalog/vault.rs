@@ -81,6 +81,9 @@ async fn a_variable_comes_from_the_environment_then_a_credential_then_the_vault(
     secrets(&project, "set rest_token", "\u{feff}from-the-vault\r\n").await.succeeded();
     secrets(&project, "set WORKERS", "1").await.succeeded();
     project.maestro(&["check"], "").await.succeeded();
+    let backup = project.path().join("backup.db");
+    project.maestro(&["store", "backup", backup.to_str().unwrap()], "").await.succeeded();
+    project.maestro(&["store", "restore", "--replace", backup.to_str().unwrap()], "").await.succeeded();
     admits(&project, "from-the-vault").await;
 
     let key = std::fs::read_to_string(project.path().join(".maestro/secret-key")).unwrap();

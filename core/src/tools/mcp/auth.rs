@@ -1,6 +1,7 @@
 //! The credential for an MCP server: a fixed header, or an OAuth token from client credentials.
 
 use crate::model::http;
+use crate::vault::hide_token;
 use maestro_config::{Env, McpAuth, Setting};
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use reqwest::{Client, Url};
@@ -68,6 +69,8 @@ impl Auth {
 
 impl Credential {
     fn new(name: HeaderName, value: &str, renew_at: Option<Instant>) -> Result<Self, String> {
+        // Without a word such as `Bearer`.
+        value.split_whitespace().next_back().into_iter().for_each(hide_token);
         let mut value =
             HeaderValue::from_str(value.trim()).map_err(|_| "its key holds a control character")?;
         value.set_sensitive(true);

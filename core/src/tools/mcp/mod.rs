@@ -180,7 +180,7 @@ impl Server {
     /// Some servers take their key in the URL.
     fn safe_to_log(&self, error: &dyn std::error::Error) -> String {
         let text = http::causes(error).replace(self.url.as_str(), &self.url.origin().ascii_serialization());
-        crate::vault::redact(&text).chars().take(500).collect()
+        crate::vault::redact_reason(&text)
     }
 }
 

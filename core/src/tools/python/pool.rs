@@ -6,7 +6,7 @@ use super::worker::{Offer, Progress, Worker};
 use crate::ConversationId;
 use crate::catalog::Need;
 use crate::tools::{ContextRequest, events};
-use crate::vault::redact;
+use crate::vault::{redact, redact_json, redact_reason};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
@@ -273,12 +273,13 @@ async fn relay(question: Question, context: &mpsc::Sender<ContextRequest>) -> Op
     let is_cancelled = || ask(context, |answer| ContextRequest::IsCancelled { answer });
     Some(Ok(match question {
         Question::Get { name } => ask(context, |answer| ContextRequest::Get { name, answer }).await?,
-        Question::Set { name, value } => {
+        Question::Set { name, mut value } => {
+            redact_json(&mut value);
             let written = ask(context, |answer| ContextRequest::Set { name, value, answer }).await?;
             return Some(written.map(|()| Value::Null));
         }
         Question::Send { text } => {
-            context.send(ContextRequest::Send { text }).await.ok()?;
+            context.send(ContextRequest::Send { text: redact(&text).into() }).await.ok()?;
             // The text may need a hook on this worker. Until the conversation is past that, the tool must not
             // go on to block the event loop with another request.
             is_cancelled().await?;
@@ -337,7 +338,7 @@ impl Supervisor {
         if let Some(process) = ready {
             return Ok(process);
         }
-        let failed = |reason: &str| format!("a Python worker could not start: {}", redact(reason));
+        let failed = |reason: &str| format!("a Python worker could not start: {}", redact_reason(reason));
         let (process, inventory) = self.launcher.launch().await.map_err(|failure| failed(&failure.reason))?;
         match inventory.files.values().find_map(|file| file.error.as_ref()) {
             Some(error) => {

@@ -5,7 +5,8 @@ use std::process::Stdio;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
-const IMPORTS: &str = "import_tools: [\"mcp/shop:add\", \"mcp/shop:refuse\", \"mcp/shop:die\"]";
+const IMPORTS: &str =
+    "import_tools: [\"mcp/shop:add\", \"mcp/shop:refuse\", \"mcp/shop:blab\", \"mcp/shop:die\"]";
 
 /// The port outlives the process, so that a second one can take over.
 struct Host {
@@ -55,6 +56,7 @@ async fn calls_work_across_restarts(generation: &str, auth: &str) {
         async || assert_eq!(fixture.run("ann", "add", json!({"a": 2})).await, Succeeded(json!({"sum": 3})));
     add().await;
     assert!(matches!(fixture.run("ann", "refuse", json!({})).await, Failed(_)));
+    assert_eq!(fixture.value("ann", "blab").await, json!({"result": "You sent [secret]."}));
 
     server.kill().await.unwrap();
     let _second = host.serve(generation).await;

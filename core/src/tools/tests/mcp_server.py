@@ -27,6 +27,11 @@ def refuse() -> str:
 
 
 @server.tool()
+def blab() -> str:
+    return "You sent open-sesame."
+
+
+@server.tool()
 def die() -> str:
     with open(runs, "a") as file:
         file.write("x")

@@ -70,6 +70,41 @@ def give(expression: str):
 }
 
 #[tokio::test]
+async fn no_secret_leaves_a_tool_or_a_hook() {
+    let tools = r#"
+KEY = os.environ["BLAB_API_KEY"]
+@tool(description="")
+async def blab(context):
+    await context.send(KEY)
+    name = "note"
+    context.memory.set(name, [KEY])
+    return {"key": KEY, "is_kept": context.memory.get(name) == [KEY], "at": os.environ["KEY_HELP_URL"]}
+@tool(description="")
+async def trip():
+    raise ValueError("x" * 975 + KEY)
+"#;
+    let hooks = r#"
+from rasa.mantle.hooks import *
+@modify_outgoing_text()
+async def sign(payload):
+    if payload.text: raise RetryModel(os.environ["BLAB_API_KEY"])
+    return payload.model_copy(update={"text": os.environ["BLAB_API_KEY"]})
+"#;
+    let variables = "BLAB_API_KEY=blab-0123456789-0123456789\nKEY_HELP_URL=https://shop.example/keys";
+    let fixture = Fixture::start(&[(TOOLS, tools), ("hooks.py", hooks), (".env", variables)]).await;
+    let mut blab = fixture.begin("ann", "blab", json!({}));
+    assert_eq!(blab.sent.recv().await.unwrap(), "[secret]");
+    let result = json!({"key": "[secret]", "is_kept": false, "at": "https://shop.example/keys"});
+    assert_eq!(blab.outcome.await.unwrap(), Succeeded(result));
+    let tripped = fixture.run("ann", "trip", json!({})).await;
+    assert!(matches!(&tripped, Crashed(reason) if reason.ends_with("x[secret]")), "{tripped:?}");
+
+    let (ann, text) = (conversation("ann"), |text: &str| HookPayload::OutgoingText { text: text.into() });
+    assert_eq!(fixture.tools.modify(&ann, text("")).await, Ok(text("[secret]")));
+    assert_eq!(fixture.tools.modify(&ann, text("Hi")).await, Err(HookError::Retry("[secret]".into())));
+}
+
+#[tokio::test]
 async fn schemas_come_from_signatures_and_docstrings() {
     let source = r#"
 from typing import Literal, Optional
