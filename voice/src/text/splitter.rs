@@ -2,6 +2,8 @@
 //!
 //! Each cut depends only on the characters up to it, so it falls in the same place however the text arrived.
 
+use super::spoken::ends_within_tag;
+
 /// A shorter clause sounds clipped when it is synthesized alone.
 const SHORTEST_CLAUSE: usize = 24;
 /// Past this any space will do, and past twice this any character.
@@ -29,9 +31,9 @@ impl Splitter {
     pub fn push(&mut self, text: &str) -> Vec<Clause> {
         let mut clauses = Vec::new();
         for c in text.chars() {
-            let ends = matches!(c, '\n' | '。' | '！' | '？')
-                || c.is_whitespace() && ends_clause(&self.open)
-                || self.open.len() > 2 * LONGEST_CLAUSE;
+            let is_pause =
+                matches!(c, '\n' | '。' | '！' | '？') || c.is_whitespace() && ends_clause(&self.open);
+            let ends = is_pause && !ends_within_tag(&self.open) || self.open.len() > 2 * LONGEST_CLAUSE;
             self.open.push(c);
             if ends {
                 clauses.push(self.take());
@@ -109,6 +111,16 @@ mod tests {
             assert_eq!(clauses.iter().map(|clause| &clause.text).collect::<Vec<_>>(), CLAUSES);
             assert!(clauses.iter().all(|clause| text[clause.start..].starts_with(&clause.text)));
         }
+    }
+
+    #[test]
+    fn no_cut_falls_inside_an_ssml_tag_whose_halves_would_be_read_out() {
+        let text = format!(
+            "{}<prosody rate='slow' pitch='low'>Ann.<break\n time='1s'/> a <b. End",
+            "ab ".repeat(64)
+        );
+        let said = Vec::from_iter(split(&[&text]).iter().map(|it| crate::text::for_speech(&it.text, true)));
+        assert_eq!(said, ["ab ".repeat(64) + "Ann.", "a <b.".into(), "End".into()]);
     }
 
     #[test]

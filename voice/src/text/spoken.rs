@@ -20,13 +20,13 @@ const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
+const SSML: &str = "speak|break|prosody|emphasis|say-as|phoneme|sub|lang|voice|audio|p|s|mstts:[a-z-]+";
 
 fn rule(pattern: &str, rewrite: fn(&Captures) -> String) -> Rule {
     (Regex::new(pattern).expect("a valid pattern"), rewrite)
 }
 
 static MARKUP: LazyLock<[Rule; 5]> = LazyLock::new(|| {
-    const SSML: &str = "speak|break|prosody|emphasis|say-as|phoneme|sub|lang|voice|audio|p|s|mstts:[a-z-]+";
     [
         // Responses that were written for Azure may hold it, and any voice may have to say them.
         rule(&format!(r"</?(?:{SSML})(?:\s[^<>]*)?/?>"), |_| " ".into()),
@@ -80,6 +80,13 @@ pub fn for_speech(text: &str, is_english: bool) -> String {
     let apply = |text: String, (pattern, rewrite): &Rule| pattern.replace_all(&text, rewrite).into_owned();
     let text = MARKUP.iter().chain(english).fold(text.to_owned(), apply);
     text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Whether `text` stops inside an SSML tag, which is dropped only if it is whole.
+pub fn ends_within_tag(text: &str) -> bool {
+    static OPEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!(r"</?(?:{SSML})(?:\s[^<>]*)?$")).expect("a valid pattern"));
+    text.contains('<') && OPEN.is_match(text)
 }
 
 fn number(digits: &str) -> usize {
