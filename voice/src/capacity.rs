@@ -5,7 +5,7 @@ use crate::pulse::lock;
 use crate::workers::{Workers, cores};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// An estimate: a turn takes about a second of inference, and comes every five or six.
@@ -15,6 +15,19 @@ const QUEUE_LENGTH: usize = 256;
 /// For each place in the pool. ggml's threads spin while they wait for each other, so jobs must not share cores.
 pub(crate) fn threads_a_job() -> usize {
     (cores() / 2).clamp(1, 4)
+}
+
+/// Whether a job may have twice its threads. Beside another busy program, that takes twice as long instead of half.
+pub(crate) fn has_idle_cores() -> bool {
+    let others_running = || {
+        let load = std::fs::read_to_string("/proc/loadavg").ok()?;
+        load.split([' ', '/']).nth(3)?.parse::<usize>().ok()?.checked_sub(1)
+    };
+    // The thread that has asked for the job needs a moment to go back to sleep.
+    (0..3).any(|_| {
+        std::thread::sleep(Duration::from_millis(1));
+        others_running().is_some_and(|others| others + 2 * threads_a_job() <= cores())
+    })
 }
 
 /// One queue for both engines, so that a clause that can wait never delays a caller's words.

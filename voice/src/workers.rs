@@ -17,7 +17,7 @@ const LONGEST_JOB: Duration = Duration::from_secs(300);
 struct Job<State> {
     /// It is told how many threads' places it has.
     run: Box<dyn FnOnce(&mut State, usize) + Send>,
-    can_spread: bool,
+    may_spread: Option<fn() -> bool>,
 }
 
 /// The result of a job. Dropping it withdraws a job that has not begun.
@@ -72,22 +72,23 @@ impl<State: Send + 'static> Workers<State> {
         due: Instant,
         job: impl FnOnce(&mut State) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
-        self.push(due, false, |state, _| job(state))
+        self.push(due, None, |state, _| job(state))
     }
 
-    /// For a result that is wanted now, of a job that starts threads itself. If it has the pool to itself, it
-    /// is given the places of two threads, and no other job takes them meanwhile.
+    /// For a result that is wanted now, of a job that starts threads itself. If it has the pool to itself and
+    /// `may_spread` agrees, it is given the places of two threads, and no other job takes them meanwhile.
     pub fn run_spread<T: Send + 'static>(
         &self,
+        may_spread: fn() -> bool,
         job: impl FnOnce(usize) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
-        self.push(Instant::now(), true, |_, places| job(places))
+        self.push(Instant::now(), Some(may_spread), |_, places| job(places))
     }
 
     fn push<T: Send + 'static>(
         &self,
         due: Instant,
-        can_spread: bool,
+        may_spread: Option<fn() -> bool>,
         job: impl FnOnce(&mut State, usize) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
         let (sender, result) = oneshot::channel();
@@ -100,7 +101,7 @@ impl<State: Send + 'static> Workers<State> {
                     let _ = sender.send(job(state, places));
                 }
             };
-            queue.jobs.insert((due, queue.arrivals), Job { run: Box::new(run), can_spread });
+            queue.jobs.insert((due, queue.arrivals), Job { run: Box::new(run), may_spread });
             self.shared.changed.notify_one();
         }
         let (name, cause) = (self.name, if has_room { "inference failed" } else { "too much is waiting" });
@@ -118,17 +119,26 @@ impl<State> Drop for Workers<State> {
 impl<State> Shared<State> {
     fn work(&self, name: &'static str, mut state: State) {
         let pulse = Pulse::new(name);
-        while let Some((job, places)) = self.take() {
+        while let Some((job, mut places)) = self.take() {
+            if places > 1 && job.may_spread.is_some_and(|may_spread| !may_spread()) {
+                self.give_back(places - 1);
+                places = 1;
+            }
             pulse.beat(LONGEST_JOB);
             // A panic fails its own job, whose sender it drops, and no other.
             let _ = catch_unwind(AssertUnwindSafe(|| (job.run)(&mut state, places)));
             pulse.rest();
-            lock(&self.queue).taken -= places;
-            if places > 1 {
-                self.changed.notify_all();
-            }
+            self.give_back(places);
         }
         pulse.retire();
+    }
+
+    fn give_back(&self, places: usize) {
+        let mut queue = lock(&self.queue);
+        queue.taken -= places;
+        if !queue.jobs.is_empty() || queue.is_closed {
+            self.changed.notify_all();
+        }
     }
 
     fn take(&self) -> Option<(Job<State>, usize)> {
@@ -145,7 +155,7 @@ impl<State> Shared<State> {
                 let (_, job) = queue.jobs.pop_first()?;
                 let is_awaited = |((due, _), _): (&(Instant, u64), _)| *due <= Instant::now();
                 let is_alone = queue.taken == 0 && !queue.jobs.first_key_value().is_some_and(is_awaited);
-                let places = if job.can_spread && is_alone { self.threads.min(2) } else { 1 };
+                let places = if job.may_spread.is_some() && is_alone { self.threads.min(2) } else { 1 };
                 queue.taken += places;
                 return Some((job, places));
             }
@@ -210,17 +220,21 @@ mod tests {
     async fn a_job_spreads_only_over_idle_threads_and_keeps_them_until_it_ends() {
         let workers = Workers::start("test", vec![0, 0], 3).unwrap();
         let ((release, released), (begin, begun)) = (channel::<()>(), channel());
-        let spread = workers.run_spread(move |places| {
-            begin.send(places).unwrap();
-            _ = released.recv();
-            Ok(Instant::now())
-        });
+        let spread = workers.run_spread(
+            || true,
+            move |places| {
+                begin.send(places).unwrap();
+                _ = released.recv();
+                Ok(Instant::now())
+            },
+        );
         assert_eq!(begun.recv().unwrap(), 2);
         let next = workers.run(|_| Ok(Instant::now()));
         std::thread::yield_now();
         drop(release);
         assert!(spread.await.unwrap() <= next.await.unwrap());
+        assert_eq!(workers.run_spread(|| false, Ok).await.unwrap(), 1);
         let (_release, _busy) = occupy(&workers);
-        assert_eq!(workers.run_spread(Ok).await.unwrap(), 1);
+        assert_eq!(workers.run_spread(|| true, Ok).await.unwrap(), 1);
     }
 }

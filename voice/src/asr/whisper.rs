@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::audio::{Clip, to_float};
-use crate::capacity::{Copies, inference, threads_a_job};
+use crate::capacity::{Copies, has_idle_cores, inference, threads_a_job};
 use crate::pulse::lock;
 use crate::text::{trailing_digits, words};
 use crate::workers::Pending;
@@ -83,7 +83,7 @@ impl Whisper {
     pub fn transcribe(&self, clip: Clip, hint: &str) -> Pending<String> {
         let (whisper, hint) =
             (self.clone(), hint[..hint.floor_char_boundary(LONGEST_HINT)].replace('\0', " "));
-        inference().run_spread(move |places| {
+        inference().run_spread(has_idle_cores, move |places| {
             let text = whisper.decode(&clip, &hint, places * threads_a_job());
             text.map_err(|error| Error::engine("whisper", error))
         })
