@@ -66,6 +66,14 @@ async function signIn(address, ...wrong) {
   await link("Overview").waitFor();
 }
 
+/** A headless page is never hidden of itself. */
+function hideTab(value) {
+  return page.evaluate((value) => {
+    Object.defineProperty(document, "hidden", { value, configurable: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+  }, value);
+}
+
 async function fitsAPhone() {
   await page.setViewportSize({ width: 360, height: 700 });
   const panes = page.locator("html, .scrolls");
@@ -115,6 +123,8 @@ async function chat() {
   await keyboard.press("ArrowDown");
   await keyboard.press("Enter");
   await shown(step("tool"), "check_pin");
+  await keyboard.press("ArrowRight");
+  await page.getByRole("region", { name: "Timeline" }).locator(":focus").waitFor();
 
   await keyboard.press("5");
   const turns = page.getByRole("figure", { name: "Turns" });
@@ -167,6 +177,13 @@ async function timeline() {
   await page.request.post(`${url}/webhooks/rest/webhook`, { data: { sender: "late", message: "Is it high water?" } });
   await count(rows, 2);
 
+  const streamClosed = page.waitForEvent("requestfailed", (request) => request.url().endsWith("/api/events"));
+  await hideTab(true);
+  await streamClosed;
+  await page.request.post(`${url}/webhooks/rest/webhook`, { data: { sender: "later", message: "High water yet?" } });
+  await hideTab(false);
+  await count(rows, 3);
+
   await button("Person's data…").click();
   const [download] = await Promise.all([page.waitForEvent("download"), button("Export").click()]);
   assert.equal(JSON.parse(readFileSync(await download.path())).conversations[0].sender_id, MARKUP);
@@ -177,7 +194,7 @@ async function timeline() {
   }
   await shown(dialog, "Deleted 1 conversation ");
   await shown(main, "There is no such conversation");
-  await count(rows, 1);
+  await count(rows, 2);
 }
 
 async function changedPrompt() {
@@ -246,7 +263,6 @@ async function talk() {
 
   const customer = await browser.newPage();
   await customer.goto(`${url}/widget/`);
-  await button("Chat", customer).click();
   await button("Call", customer).click();
   await rows.filter({ hasText: /live.*browser_audio/ }).click();
   await shown(page.getByRole("heading"), "browser_audio");

@@ -4,7 +4,7 @@ import { get, path } from "../lib/api.js";
 import { fill, h, reconcile } from "../lib/dom.js";
 import { counted, ENDINGS, timeOrDay } from "../lib/format.js";
 import { keepFresh, oneAtATime } from "../lib/live.js";
-import { action, badge, empty, markCurrent, masked, problemLine, withArrowKeys } from "../lib/parts.js";
+import { action, badge, empty, markCurrent, masked, problemLine } from "../lib/parts.js";
 
 /** Each refresh has the daemon read the conversations that changed. */
 const PAUSE_MS = 3000;
@@ -100,7 +100,7 @@ export function conversationList(signal) {
     problem,
     h("div.scrolls", rows, nothing, more),
   );
-  return { element: withArrowKeys(element), select, restart };
+  return { element, select, restart };
 }
 
 /** @param {Api.Listed & {isLive: boolean}} item */

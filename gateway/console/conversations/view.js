@@ -4,6 +4,7 @@ import { path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { oneAtATime } from "../lib/live.js";
 import { empty } from "../lib/parts.js";
+import { split } from "../lib/split.js";
 import { conversationDetail } from "./detail.js";
 import { conversationList } from "./list.js";
 import { openPerson } from "./person.js";
@@ -11,7 +12,7 @@ import { openPerson } from "./person.js";
 /** @type {(signal: AbortSignal) => View} */
 export function conversationsView(signal) {
   const [nextSignal, list, detail] = [oneAtATime(signal), conversationList(signal), h("div.column.detail")];
-  const element = h("div.split", list.element, detail);
+  const element = split(list.element, detail);
   const unchosen = () => [
     empty(
       "Choose a conversation",

@@ -29,13 +29,10 @@ export function path(parts, ...values) {
  * @returns {Promise<T>}
  */
 async function request(method, address, options) {
-  const notice = document.getElementById("offline");
   const response = await fetch(`/api/${address}`, { method, ...options }).catch((error) => {
     if (error.name === "AbortError") throw error;
-    notice?.removeAttribute("hidden");
     throw new Error("The daemon does not answer.");
   });
-  notice?.setAttribute("hidden", "");
   // The same address now gives the sign-in page.
   if (response.status === 401) location.reload();
   if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => ({})));

@@ -92,18 +92,3 @@ export function markCurrent(parent, address) {
     link.ariaCurrent = link.getAttribute("href") === address ? "page" : null;
   }
 }
-
-/**
- * The arrow keys move between the links of `pane`.
- * @param {HTMLElement} pane
- */
-export function withArrowKeys(pane) {
-  pane.addEventListener("keydown", (event) => {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (!step || event.target instanceof HTMLSelectElement) return;
-    const links = [...pane.querySelectorAll("a")];
-    links[links.indexOf(/** @type {HTMLAnchorElement} */ (event.target)) + step]?.focus();
-    event.preventDefault();
-  });
-  return pane;
-}

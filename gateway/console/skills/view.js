@@ -2,7 +2,8 @@
 
 import { get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { badge, empty, facts, markCurrent, problemLine, section, table, withArrowKeys } from "../lib/parts.js";
+import { badge, empty, facts, markCurrent, problemLine, section, table } from "../lib/parts.js";
+import { split } from "../lib/split.js";
 import { blockGraph } from "./graph.js";
 
 /** @type {(signal: AbortSignal) => View} */
@@ -16,7 +17,7 @@ export function skillsView(signal) {
     oninput: list,
   });
   const master = h("section.column.master", { "aria-label": "List" }, h("search.bar", filter), problem, rows);
-  const element = h("div.split", withArrowKeys(master), detail);
+  const element = split(master, detail);
   /** @type {Api.Skill[]} */
   let skills = [];
   let current = "";
@@ -106,8 +107,8 @@ function drawSkill({ id, description, file, built_in, requires, precondition, pr
     h("span.prose", tool.description),
     h("span.row", tool.needs_confirmation && badge("confirmation", "warn"), code(tool.requires)),
   ]);
-  return h(
-    "div.scrolls.padded.stack.skill",
+  const about = h(
+    "div.stack.about",
     h("p", description),
     facts([
       ["Id", code(id)],
@@ -116,7 +117,7 @@ function drawSkill({ id, description, file, built_in, requires, precondition, pr
       ["Precondition", code(precondition)],
     ]),
     prose.length > 0 && section("Instructions", h("ul.cards", paragraphs)),
-    h("div.graphs", graphs),
     tools.length > 0 && section("Tools", table(["Tool", "Description", "Gates"], toolRows)),
   );
+  return h("div.scrolls.padded", { tabindex: 0 }, h("div.skill", about, h("div.stack.graphs", graphs)));
 }

@@ -125,5 +125,11 @@ export function tryView(signal) {
   const bar = h("div.bar", h("button", { onclick: greet }, "New chat"), talk, status, links);
   const composer = h("form.bar.composer", { onsubmit: submit }, input, h("button.primary", "Send"));
   const chat = h("section.column", { "aria-label": "Chat" }, bar, transcript.element, staleness, problem, composer);
-  return { element: h("div.try", chat, h("aside.scrolls", { "aria-label": "State", tabindex: 0 }, standing.element)) };
+  return {
+    element: h(
+      "div.try",
+      chat,
+      h("aside.scrolls", { "aria-label": "State", tabindex: 0 }, h("h2.unseen", "State"), standing.element),
+    ),
+  };
 }
