@@ -10,6 +10,7 @@ const MAX_SUGGESTIONS: usize = 200;
 pub struct Report {
     diagnostics: RefCell<Diagnostics>,
     suggestions: Cell<usize>,
+    is_lenient: Cell<bool>,
 }
 
 impl Report {
@@ -20,7 +21,18 @@ impl Report {
         message: impl Into<String>,
         fix: impl Into<String>,
     ) {
-        self.diagnostics.borrow_mut().error(code, at, message, fix);
+        match self.is_lenient.get() {
+            true => self.warning(code, at, message, fix),
+            false => self.diagnostics.borrow_mut().error(code, at, message, fix),
+        }
+    }
+
+    /// The errors that `read` finds are only warnings.
+    pub fn leniently<T>(&self, read: impl FnOnce() -> T) -> T {
+        let was_lenient = self.is_lenient.replace(true);
+        let value = read();
+        self.is_lenient.set(was_lenient);
+        value
     }
 
     pub fn warning(

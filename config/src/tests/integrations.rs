@@ -135,7 +135,7 @@ model_groups: [{id: speaker, models: [{provider: deepgram, model: aura, endpoint
     let agent =
         format!("{AGENT}  language: en-GB\nvoice: {{tts: speaker, interruptions: {{min_words: 2}}}}\n");
     let sample = with_channels(channels).with("agent.yml", agent);
-    let hosted = voice(sample.finds(&["warning config.unsupported integrations.yml:4 | `inspector`"]));
+    let hosted = voice(sample.project());
     assert_eq!(
         (hosted.asr[0].name.as_str(), raw(&hosted.asr[0].model)),
         ("deepgram_flux", Some("flux-general-en"))
@@ -153,6 +153,14 @@ model_groups: [{id: speaker, models: [{provider: deepgram, model: aura, endpoint
         ("deepgram", Some("ws://localhost:1/speak"))
     );
     assert_eq!((hosted.interruptions, hosted.min_words), (false, Some(2)));
+}
+
+#[test]
+fn an_engine_that_only_the_inspector_names_and_that_we_lack_stops_nothing() {
+    let sample = with_channels("  inspector: {asr: {name: addons.speech.Engine}, tts: {name: deepgram}}\n");
+    let project = sample.finds(&["warning config.invalid_speech_engine integrations.yml:3 | Python class"]);
+    let voice = project.integrations.channels.inspector_voice();
+    assert_eq!([&voice.asr[0].name, &voice.tts[0].name], ["whisper", "deepgram"]);
 }
 
 #[test]

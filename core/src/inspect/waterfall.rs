@@ -41,7 +41,9 @@ pub fn draw(turn: &mut Turn) {
     });
     turn.spans = of_voice.chain(of_steps).collect();
     turn.spans.sort_by_key(|span| span.at);
-    let first_words = turn.steps.iter().find(|step| matches!(step.what, What::Bot { .. }));
+    // A session's first turn may have the greeting before the user's words.
+    let asked = turn.steps.iter().position(|step| matches!(step.what, What::User { .. })).unwrap_or(0);
+    let first_words = turn.steps[asked..].iter().find(|step| matches!(step.what, What::Bot { .. }));
     let in_text = || Some(first_words?.at - turn.started_at);
     turn.latency_ms = turn.voice.map(|voice| voice.latency_ms()).or_else(in_text);
 }

@@ -174,6 +174,8 @@ async fn every_recognizer_hears_turn_after_turn_in_any_format_with_its_key_terms
                 phone.hear(&sentence());
                 assert_eq!(phone.next_turn().await, words, "{name}");
                 phone.line.handle(Event::Done(None));
+                // Words that come sooner count as the late end of this turn.
+                tokio::time::sleep(Duration::from_secs(1)).await;
             }
             assert_eq!(vendors.key_terms(), ["A&B"], "{name}");
             assert!(phone.line.take_used().audio >= 2 * sentence().duration(), "{name}");

@@ -140,7 +140,12 @@ impl Voice {
         if let Some(speaker) = model.find_node("sid") {
             inputs.push((speaker, Value::from_shape([1], vec![0])?.into()));
         }
-        let [audio] = model.run_n(inputs, [model.node_id("output")?], None)?;
+        let output = model.node_id("output")?;
+        let [audio] = rten::thread_pool().run(|| {
+            // The voice draws its noise from this thread's generator. Seeded, a text always sounds the same.
+            fastrand::seed(0);
+            model.run_n(inputs, [output], None)
+        })?;
         let (_, audio) = audio.into_shape_vec::<f32, 4>()?;
         let gain = PEAK / audio.iter().fold(0.1, |peak: f32, sample| peak.max(sample.abs()));
         let mut samples: Vec<i16> = audio.into_iter().map(|sample| from_float(sample * gain)).collect();

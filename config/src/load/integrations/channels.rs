@@ -36,11 +36,7 @@ pub fn read(section: Field, context: &Context) -> Channels {
             "websocket" => channels.websocket = Some(read_text_channel(&fields)),
             "socketio" => channels.socketio = Some(chat_channels::read_socketio(&fields)),
             "slack" => channels.slack = chat_channels::read_slack(&fields),
-            "inspector" => {
-                fields.unsupported(&["pause_after_filler", "pause_between_messages"]);
-                let defaults = [context.choices.asr, context.choices.tts, field.without_value()];
-                channels.inspector = Some(read_voice(&fields, defaults, context));
-            }
+            "inspector" => channels.inspector = Some(read_inspector(field, &fields, context)),
             _ if let Some(carrier) = carriers::read(field, &fields) => {
                 if channels.voice.iter().any(|other| discriminant(&other.carrier) == discriminant(&carrier)) {
                     field
@@ -115,6 +111,16 @@ fn read_voice_channel<'a>(
         server_url: read_server_url(fields),
         voice: read_voice(fields, defaults, context),
     }
+}
+
+/// Only the console talks through it, so an engine that we lack gives way to a local one and stops no start.
+fn read_inspector<'a>(channel: Field<'a>, fields: &Fields<'a>, context: &Context<'a>) -> VoiceSettings {
+    fields.unsupported(&["pause_after_filler", "pause_between_messages"]);
+    let nothing = channel.without_value();
+    // Other channels may use a group that this one overrides.
+    let group = |key, group| if channel.child(key).is_set() { nothing } else { group };
+    let defaults = [group("asr", context.choices.asr), group("tts", context.choices.tts), nothing];
+    channel.report().leniently(|| read_voice(fields, defaults, context))
 }
 
 fn read_voice<'a>(
