@@ -107,8 +107,8 @@ fn announce_console(version: &Version, mut address: SocketAddr, has_tls: bool) {
     }
     let url = format!("{}://{address}{}", if has_tls { "https" } else { "http" }, console::PATH);
     tracing::info!("the console is at {url}");
-    if std::io::stderr().is_terminal() {
-        eprintln!("\n    Open the console: {url}?key={}\n", version.token.link_key());
+    if std::io::stdout().is_terminal() {
+        println!("\n    Open the console: {url}?key={}\n", version.token.link_key());
     }
 }
 
