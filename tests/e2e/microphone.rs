@@ -138,6 +138,33 @@ async fn the_watchdog_starves_while_the_microphone_is_gone_and_it_is_reopened() 
 }
 
 #[tokio::test]
+async fn a_reload_refuses_an_unknown_device_and_lets_a_conversation_finish() {
+    let (_alone, room) = (real_time().await, Room::open().await);
+    let settings = |keys| format!("llm: {{provider: builtin}}\nchannels: {{microphone: {{{keys}}}}}\n");
+    let project = bank_in(&room).with("integrations.yml", &settings(""));
+    let daemon = project.run().await;
+    let project = project.with("integrations.yml", &settings("input: attic"));
+    assert_contains(&daemon.logged_after_hangup("the reload is refused").await, "cannot open `attic`");
+
+    room.say("Hello there.").await;
+    room.hear_out().await;
+    let project = project.with("integrations.yml", &settings("input: desk, wake_phrase: hello computer"));
+    daemon.reload().await;
+    room.say("Goodbye.").await;
+    daemon.wait_for_log("a call ended").await;
+    let first_turns = "SELECT lower(record ->> 'text'), min(seq) FROM events \
+        WHERE record ->> 'event' = 'user' GROUP BY conversation";
+    in_time("the new channel to wake", async {
+        while project.query("maestro.db", first_turns).len() < 2 {
+            room.say("Hello computer, what is my balance?").await;
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
+    })
+    .await;
+    assert!(project.query("maestro.db", first_turns).contains(&"what is my balance?".into()));
+}
+
+#[tokio::test]
 async fn devices_are_listed_and_a_missing_one_gets_one_line() {
     let mut room = Room::open().await;
     let project = bank_in(&room);

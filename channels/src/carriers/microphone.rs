@@ -53,6 +53,10 @@ impl Room {
             .ok()
             .map(|turn| SoundCard::open(self.devices.clone(), controls.clone()).map(|card| (turn, card)));
         let (hub, opened) = (self.channel.hub.clone(), opened.transpose()?);
+        if opened.is_none() {
+            // Or a reload with a mistyped name would leave the box deaf, and the watchdog would end every call.
+            self.devices.check_present()?;
+        }
         let (sockets, serve) = (hub.sockets.clone(), self.serve(opened, controls.clone(), news));
         // A task of its own, since a conversation outlasts its version's duty.
         hub.spawn_on_duty(async move { _ = sockets.spawn(serve) });

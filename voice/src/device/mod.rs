@@ -77,6 +77,17 @@ struct Queue {
     marks: VecDeque<(usize, u64)>,
 }
 
+impl Settings {
+    /// For devices that an earlier [`SoundCard`] may still have.
+    pub fn check_present(&self) -> Result<(), Error> {
+        streams::check_present(self.names())
+    }
+
+    fn names(&self) -> [Option<&str>; 2] {
+        [&self.input, &self.output].map(Option::as_deref)
+    }
+}
+
 impl Controls {
     /// The microphone's peak since the last call, in dBFS.
     pub fn take_level(&self) -> f32 {
@@ -160,8 +171,7 @@ type Opened = (Streams, Receiver<Report>);
 impl Owner {
     fn open(&self) -> Result<Opened, Error> {
         let (reports, reported) = sync_channel(QUEUE_LENGTH);
-        let names = [&self.settings.input, &self.settings.output].map(Option::as_deref);
-        Ok((Streams::open(names, &self.shared, &reports)?, reported))
+        Ok((Streams::open(self.settings.names(), &self.shared, &reports)?, reported))
     }
 
     fn keep_open(&self, mut opened: Opened) {

@@ -70,19 +70,38 @@ impl Streams {
     ) -> Result<Self, Error> {
         hush_alsa();
         let host = cpal::default_host();
-        let find = |name: Option<&str>, default: Option<cpal::Device>| {
-            let id = |name| cpal::DeviceId::new(host.id(), name);
-            let named = name.filter(|name| *name != "default").map(|name| host.device_by_id(&id(name)));
-            named.unwrap_or(default).ok_or(cpal::Error::new(ErrorKind::DeviceNotAvailable))
-        };
-        let (_input, input_rate) = find(input, host.default_input_device())
+        let (_input, input_rate) = find(&host, input, host.default_input_device())
             .and_then(|device| capture(&device, reports))
             .map_err(|error| unusable("microphone", input, &error))?;
-        let _output = find(output, host.default_output_device())
+        let _output = find(&host, output, host.default_output_device())
             .and_then(|device| play(device, shared, reports))
             .map_err(|error| unusable("speaker", output, &error))?;
         Ok(Self { input_rate, _input, _output })
     }
+}
+
+/// Whether both devices are there, though they may be in use.
+pub fn check_present([input, output]: [Option<&str>; 2]) -> Result<(), Error> {
+    hush_alsa();
+    let host = cpal::default_host();
+    let microphone = find(&host, input, host.default_input_device()).and_then(|it| it.default_input_config());
+    let speaker = find(&host, output, host.default_output_device()).and_then(|it| it.default_output_config());
+    for (role, name, found) in [("microphone", input, microphone), ("speaker", output, speaker)] {
+        if let Some(error) = found.err().filter(|error| error.kind() != ErrorKind::DeviceBusy) {
+            return Err(unusable(role, name, &error));
+        }
+    }
+    Ok(())
+}
+
+fn find(
+    host: &cpal::Host,
+    name: Option<&str>,
+    default: Option<cpal::Device>,
+) -> Result<cpal::Device, cpal::Error> {
+    let id = |name| cpal::DeviceId::new(host.id(), name);
+    let named = name.filter(|name| *name != "default").map(|name| host.device_by_id(&id(name)));
+    named.unwrap_or(default).ok_or(cpal::Error::new(ErrorKind::DeviceNotAvailable))
 }
 
 fn unusable(role: &'static str, name: Option<&str>, error: &cpal::Error) -> Error {
