@@ -5,7 +5,6 @@ use crate::limits::Limiter;
 use axum::http::Extensions;
 use maestro_core::Agent;
 use std::sync::{Arc, Mutex};
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -24,16 +23,31 @@ pub struct Hub {
     /// From then on, another hub has taken over, or the daemon is stopping.
     pub retired: CancellationToken,
     on_duty: CancellationToken,
-    latest: watch::Sender<Agent>,
+    pub latest: Latest,
     kept: Arc<Mutex<Extensions>>,
+}
+
+/// The version that serves now. Text turns run by it, even on a socket that is older.
+#[derive(Clone)]
+pub struct Latest(Arc<Mutex<(Agent, Arc<Limiter>)>>);
+
+impl Latest {
+    pub fn agent(&self) -> Agent {
+        lock(&self.0).0.clone()
+    }
+
+    pub fn limiter(&self) -> Arc<Limiter> {
+        lock(&self.0).1.clone()
+    }
 }
 
 impl Hub {
     pub fn new(agent: Agent) -> Self {
         let (sockets, dismissing, hanging_up, on_duty, kept) = Default::default();
-        let (stopping, latest) = (CancellationToken::new(), watch::Sender::new(agent.clone()));
-        let (limiter, retired) =
-            (Limiter::new(&agent.project().integrations.limits).into(), stopping.child_token());
+        let (stopping, limiter) =
+            (CancellationToken::new(), Arc::new(Limiter::new(&agent.project().integrations.limits)));
+        let (latest, retired) =
+            (Latest(Mutex::new((agent.clone(), limiter.clone())).into()), stopping.child_token());
         Self { agent, limiter, sockets, stopping, dismissing, hanging_up, retired, on_duty, latest, kept }
     }
 
@@ -54,7 +68,7 @@ impl Hub {
 
     /// Every channel has opened, so this version is the one that serves.
     pub fn go_on_duty(&self) {
-        self.latest.send_replace(self.agent.clone());
+        *lock(&self.latest.0) = (self.agent.clone(), self.limiter.clone());
         self.on_duty.cancel();
     }
 
@@ -65,11 +79,6 @@ impl Hub {
             on_duty.cancelled().await;
             work.await;
         }));
-    }
-
-    /// The version that serves now, which text turns take even on a socket that is older.
-    pub fn latest_agent(&self) -> Agent {
-        self.latest.borrow().clone()
     }
 
     /// The daemon's one value of this type.

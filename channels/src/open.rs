@@ -95,8 +95,8 @@ impl Channels {
             let token = settings.text.token.as_ref().map(|token| credential(token, env)).transpose()?;
             let gate =
                 channels.gate(socketio::NAME, "jwt_key", has_jwt || token.is_some(), settings.text.public);
-            let channel = TextChannel { hub: channels.hub.clone(), gate, token, medium: Medium::Text };
-            channels.add(socketio::NAME, &settings.path, socketio::open(channel, settings, env)?);
+            let channel = TextChannel::new(&channels.hub, gate, token, Medium::Text);
+            channels.add(socketio::NAME, &settings.path, socketio::open(&channels.hub, channel, settings)?);
         }
         if let Some(settings) = &settings.slack {
             channels.add(slack::NAME, slack::PATH, slack::open(channels.hub.clone(), settings)?);
@@ -217,7 +217,7 @@ impl Channels {
     ) -> Result<TextChannel, OpenError> {
         let token = settings.token.as_ref().map(|token| credential(token, env)).transpose()?;
         let gate = self.gate(name, "token", token.is_some(), settings.public);
-        Ok(TextChannel { hub: self.hub.clone(), gate, token, medium })
+        Ok(TextChannel::new(&self.hub, gate, token, medium))
     }
 }
 

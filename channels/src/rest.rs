@@ -51,7 +51,7 @@ async fn answer(channel: &TextChannel, request: Request) -> Result<Response, Ref
     let (sender, turn) = parse(&wire::read_body(body).await?)?;
     // Whoever holds the token is a backend, which relays many users from one address.
     let address = channel.token.is_none().then(|| admission::peer(&request));
-    let mut replies = channel.submit(&mut channel.conversation(sender.clone()), address, turn)?;
+    let mut replies = channel.submit(&channel.party(sender.clone()), address, turn)?;
     let mut query = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
     if query.any(|(name, value)| name == "stream" && value.eq_ignore_ascii_case("true")) {
         return Ok(streamed(sender, replies));

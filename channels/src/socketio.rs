@@ -1,9 +1,10 @@
 //! `socketio`: Rasa's web chat protocol, over long polling and web sockets.
 
 use crate::carriers::lock;
+use crate::hub::Hub;
 use crate::open::{OpenError, credential};
 use crate::refusal::{Code, Refusal};
-use crate::text::{self, TextChannel};
+use crate::text::{self, Party, TextChannel};
 use crate::{admission, secret, wire};
 use axum::Router;
 use axum::extract::{Request, State};
@@ -11,8 +12,8 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::any_service;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
-use maestro_config::{Env, SocketIoChannel};
-use maestro_core::{BotMessage, Conversation, Replies, Reply, Turn, UserInput};
+use maestro_config::SocketIoChannel;
+use maestro_core::{BotMessage, Replies, Reply, Turn, UserInput};
 use serde_json::{Value, json};
 use socketioxide::SocketIo;
 use socketioxide::extract::{SocketRef, TryData};
@@ -47,7 +48,7 @@ type Current = watch::Sender<Arc<Chat>>;
 /// The conversation that a socket last named. It overhears it, so replies reach it after a reconnect too.
 #[derive(Clone)]
 struct Joined {
-    conversation: Conversation,
+    party: Party,
     _stops_overhearing: Arc<DropGuard>,
 }
 
@@ -55,15 +56,14 @@ struct Joined {
 #[derive(Clone)]
 struct Subject(String);
 
-pub fn open(channel: TextChannel, settings: &SocketIoChannel, env: &Env) -> Result<Router, OpenError> {
+pub fn open(hub: &Hub, channel: TextChannel, settings: &SocketIoChannel) -> Result<Router, OpenError> {
     let jwt = settings.jwt_key.as_ref().map(|key| {
         let unfit = || OpenError::Setting {
             at: key.at.clone(),
             problem: "`jwt_key` is not a public key in PEM for this `jwt_method`",
         };
-        verifier(&credential(key, env)?, settings.jwt_method).ok_or_else(unfit)
+        verifier(&credential(key, &hub.agent.project().env)?, settings.jwt_method).ok_or_else(unfit)
     });
-    let hub = channel.hub.clone();
     let chat = Arc::new(Chat { channel, settings: settings.clone(), jwt: jwt.transpose()? });
     let place = (settings.path.clone(), settings.namespace.clone());
     let (router, current) =
@@ -97,8 +97,8 @@ fn serve(chat: &Arc<Chat>) -> (Router, Current) {
     };
     io.ns(settings.namespace.clone(), connect.with(admit));
 
-    let stopping = chat.channel.hub.stopping.clone();
-    chat.channel.hub.sockets.spawn(async move {
+    let stopping = chat.channel.stopping.clone();
+    chat.channel.sockets.spawn(async move {
         stopping.cancelled().await;
         turns.close();
         turns.wait().await;
@@ -128,13 +128,10 @@ async fn guard(State(current): State<Current>, request: Request, next: Next) -> 
         request.uri.query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("sid=")));
     // An open session's id is its credential, and it may go on polling for its last replies during a stop.
     if sid.is_none_or(|sid| sid.parse::<Sid>().is_err()) {
-        let chat = current.borrow();
-        let hub = &chat.channel.hub;
-        let admitted = chat
-            .channel
-            .gate
-            .admit(hub, &request)
-            .and_then(|()| hub.limiter.request(admission::peer(&request)));
+        let channel = &current.borrow().channel;
+        let admitted = channel
+            .pass_gate(&request)
+            .and_then(|()| channel.latest.limiter().request(admission::peer(&request)));
         admitted.map_err(|refusal| refusal.logged(NAME))?;
     }
     Ok(next.run(Request::from_parts(request, body)).await)
@@ -157,7 +154,7 @@ impl Chat {
         Ok(())
     }
 
-    fn join(&self, socket: &SocketRef, session_id: Option<&str>) -> Result<Conversation, Refusal> {
+    fn join(&self, socket: &SocketRef, session_id: Option<&str>) -> Result<Party, Refusal> {
         let session = match self.settings.session_persistence {
             true => text::valid_sender(session_id.unwrap_or_default(), "session_id")?.to_owned(),
             false => socket.id.to_string(),
@@ -168,13 +165,13 @@ impl Chat {
             .as_ref()
             .map(|_| socket.extensions.get().map(|Subject(subject)| subject).unwrap_or_default());
         let sender = subject.map_or_else(|| session.clone(), |subject| format!("{subject}:{session}"));
-        if let Some(Joined { conversation, .. }) = socket.extensions.get()
-            && conversation.id().sender == sender
+        if let Some(Joined { party, .. }) = socket.extensions.get()
+            && party.id.sender == sender
         {
-            return Ok(conversation);
+            return Ok(party);
         }
-        let (conversation, stop) = (self.channel.conversation(sender), CancellationToken::new());
-        let (mut overheard, listener) = (conversation.overhear(), socket.clone());
+        let (party, stop) = (self.channel.party(sender), CancellationToken::new());
+        let (mut overheard, listener) = (self.channel.conversation(&party).overhear(), socket.clone());
         let event = self.settings.bot_message_event.clone();
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
             loop {
@@ -182,18 +179,16 @@ impl Chat {
             }
         }));
         let _stops_overhearing = stop.drop_guard().into();
-        socket.extensions.insert(Joined { conversation: conversation.clone(), _stops_overhearing });
+        socket.extensions.insert(Joined { party: party.clone(), _stops_overhearing });
         // Its task would keep the socket for ever.
         if !socket.connected() {
             leave(socket);
         }
-        Ok(conversation)
+        Ok(party)
     }
 
     fn submit(&self, socket: &SocketRef, data: &Value) -> Result<Replies, Refusal> {
-        if self.channel.hub.stopping.is_cancelled() {
-            return Err(Refusal::stopping());
-        }
+        self.channel.refuse_if_stopping()?;
         let text = data["message"]
             .as_str()
             .ok_or_else(|| Refusal::new(Code::BadRequest, r#"send {"message": "TEXT"}"#))?;
@@ -201,9 +196,9 @@ impl Chat {
             Value::String(encoded) => serde_json::from_str(encoded).ok(),
             other => other.as_object().cloned(),
         };
-        let mut conversation = self.join(socket, data["session_id"].as_str())?;
+        let party = self.join(socket, data["session_id"].as_str())?;
         let turn = Turn { input: UserInput::Text(text.into()), metadata: metadata.unwrap_or_default() };
-        self.channel.submit(&mut conversation, Some(admission::peer(socket.req_parts())), turn)
+        self.channel.submit(&party, Some(admission::peer(socket.req_parts())), turn)
     }
 }
 

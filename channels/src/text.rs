@@ -1,49 +1,75 @@
 //! What the text channels have in common.
 
 use crate::admission::{self, Gate};
-use crate::hub::Hub;
+use crate::hub::{Hub, Latest};
 use crate::refusal::{Code, Refusal};
 use axum::http::request::Parts;
+use maestro_core::store::Origin;
 use maestro_core::{Conversation, ConversationId, MAX_MESSAGE_BYTES, Medium, Replies, Turn, UserInput};
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 const MAX_SENDER_BYTES: usize = 256;
 
+/// It has no hub, since a socket would then keep an old version's Python workers for as long as it is open.
 pub struct TextChannel {
-    pub hub: Arc<Hub>,
-    pub gate: Gate,
+    pub latest: Latest,
+    pub stopping: CancellationToken,
+    pub sockets: TaskTracker,
+    gate: Gate,
     pub token: Option<String>,
-    pub medium: Medium,
+    medium: Medium,
+}
+
+/// One client of one conversation.
+#[derive(Clone)]
+pub struct Party {
+    pub id: ConversationId,
+    origin: Origin,
 }
 
 impl TextChannel {
+    pub fn new(hub: &Hub, gate: Gate, token: Option<String>, medium: Medium) -> Self {
+        let (latest, stopping, sockets) = (hub.latest.clone(), hub.stopping.clone(), hub.sockets.clone());
+        Self { latest, stopping, sockets, gate, token, medium }
+    }
+
+    pub fn refuse_if_stopping(&self) -> Result<(), Refusal> {
+        if self.stopping.is_cancelled() { Err(Refusal::stopping()) } else { Ok(()) }
+    }
+
+    /// Whatever its token.
+    pub fn pass_gate(&self, request: &Parts) -> Result<(), Refusal> {
+        self.refuse_if_stopping()?;
+        self.gate.admit_under_way(request)
+    }
+
     pub fn admit(&self, request: &Parts) -> Result<(), Refusal> {
-        self.gate.admit(&self.hub, request)?;
+        self.pass_gate(request)?;
         self.token.as_ref().map_or(Ok(()), |token| admission::check_token(request, token))
     }
 
-    pub fn conversation(&self, sender: String) -> Conversation {
-        self.hub.agent.conversation(ConversationId { channel: self.gate.channel.into(), sender }, self.medium)
+    pub fn party(&self, sender: String) -> Party {
+        Party { id: ConversationId { channel: self.gate.channel.into(), sender }, origin: Origin::unique() }
+    }
+
+    pub fn conversation(&self, Party { id, origin }: &Party) -> Conversation {
+        self.latest.agent().conversation(id.clone(), self.medium).through(*origin)
     }
 
     /// Starts a turn if the limits allow it. Without an `address`, only the sender's limit applies.
-    pub fn submit(
-        &self,
-        conversation: &mut Conversation,
-        address: Option<IpAddr>,
-        turn: Turn,
-    ) -> Result<Replies, Refusal> {
+    pub fn submit(&self, party: &Party, address: Option<IpAddr>, turn: Turn) -> Result<Replies, Refusal> {
         if matches!(&turn.input, UserInput::Text(text) if text.len() > MAX_MESSAGE_BYTES) {
             return Err(Refusal::new(
                 Code::TooLarge,
                 format!("the message is over {MAX_MESSAGE_BYTES} bytes"),
             ));
         }
-        self.hub.limiter.message(conversation.id(), address)?;
-        conversation.move_to(self.hub.latest_agent());
-        conversation.submit(turn).map_err(|busy| Refusal::rate_limited(busy.to_string(), Duration::ZERO))
+        self.latest.limiter().message(&party.id, address)?;
+        let submitted = self.conversation(party).submit(turn);
+        submitted.map_err(|busy| Refusal::rate_limited(busy.to_string(), Duration::ZERO))
     }
 }
 

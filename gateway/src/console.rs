@@ -1,7 +1,9 @@
 //! `/console/`: its files, and signing in.
 
 use crate::admin_token::AdminToken;
-use axum::extract::{Form, Path, Query, State};
+use crate::api::{ApiError, read_body};
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
@@ -20,11 +22,6 @@ const ONLY_IF_REFUSED: &str = "data-refused hidden";
 #[derive(Deserialize)]
 struct Link {
     key: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Entered {
-    token: String,
 }
 
 pub fn routes(token: AdminToken) -> Router {
@@ -60,13 +57,17 @@ async fn sign_in(
     State(token): State<AdminToken>,
     tls: Option<Extension<OverTls>>,
     headers: HeaderMap,
-    Form(entered): Form<Entered>,
-) -> Response {
-    if token.is(&entered.token) {
-        return let_in(&token, tls.is_some(), &headers);
+    form: Body,
+) -> Result<Response, ApiError> {
+    let form = read_body(form).await?;
+    if url::form_urlencoded::parse(&form)
+        .find(|(name, _)| name == "token")
+        .is_some_and(|(_, it)| token.is(&it))
+    {
+        return Ok(let_in(&token, tls.is_some(), &headers));
     }
     let page = text_of("sign-in.html").unwrap_or_default().replace(ONLY_IF_REFUSED, "");
-    (StatusCode::UNAUTHORIZED, axum::response::Html(page)).into_response()
+    Ok((StatusCode::UNAUTHORIZED, axum::response::Html(page)).into_response())
 }
 
 fn let_in(token: &AdminToken, has_tls: bool, headers: &HeaderMap) -> Response {

@@ -28,7 +28,7 @@ async fn keep_indexing(agent: &Agent) {
     loop {
         let until = jiff::Timestamp::now().as_millisecond() - QUIET_MS;
         match agent.index_between(since, until).await {
-            Ok(_) => since = until - OVERLAP_MS,
+            Ok(()) => since = until - OVERLAP_MS,
             Err(error) => tracing::debug!("conversations cannot be indexed for now: {error}"),
         }
         tokio::time::sleep(INDEX_EVERY).await;
@@ -37,6 +37,11 @@ async fn keep_indexing(agent: &Agent) {
 
 async fn sweep(agent: &Agent) -> Result<()> {
     agent.store().forget_notes().await?;
+    apply_retention(agent).await?;
+    Ok(agent.store().scrub().await?)
+}
+
+async fn apply_retention(agent: &Agent) -> Result<()> {
     let Some(retention) = agent.project().integrations.store.retention else { return Ok(()) };
     let cutoff = SystemTime::now() - retention;
     let conversations =

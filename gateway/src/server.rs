@@ -22,6 +22,9 @@ use tower_service::Service;
 const BACKLOG: u32 = 4096;
 /// For a TLS handshake and for a request's headers, and so also for a kept-alive connection's next request.
 const HEADER_DEADLINE: Duration = Duration::from_secs(15);
+/// For a client that takes no data, such as a paused download or a sleeping laptop. It would hold up a stop.
+#[cfg(target_os = "linux")]
+const STALL_DEADLINE: Duration = Duration::from_secs(15);
 const MAX_HEADER_BYTES: usize = 64 * 1024;
 /// Out of descriptors, `accept` fails at once until one is freed.
 const ACCEPT_AGAIN_AFTER: Duration = Duration::from_millis(100);
@@ -54,6 +57,9 @@ impl Bound {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;
             socket.set_reuseport(is_shared)?;
+            // Its connections inherit this.
+            #[cfg(target_os = "linux")]
+            socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(STALL_DEADLINE))?;
             socket.bind(address)?;
             anyhow::Ok(Self(socket))
         };

@@ -1,4 +1,4 @@
-//! TLS, and the address behind a proxy.
+//! TLS, the address behind a proxy, and clients that stall.
 
 use maestro_tests::{Model, Project, assert_contains, http};
 use tokio::process::Command;
@@ -59,4 +59,19 @@ async fn clients_are_told_apart_only_behind_a_trusted_proxy() {
         }
         assert_eq!(statuses, expected, "{proxies}");
     }
+}
+
+#[tokio::test]
+async fn a_paused_download_does_not_hold_up_a_stop() {
+    let name = "1-browser_audio-ann.wav";
+    let file = format!(".maestro/recordings/{name}");
+    let project = Project::small(&Model::start().await.integrations("channels: {rest: {}}"));
+    let project = project.with(&file, "").with_admin_token();
+    std::fs::File::create(project.path().join(file)).unwrap().set_len(1 << 28).unwrap();
+    let daemon = project.run().await;
+    let path = format!("/api/conversations/browser_audio:ann/recordings/{name}");
+    let paused = daemon.admin_request(reqwest::Method::GET, &path).send().await.unwrap();
+    assert_eq!(paused.status(), 200);
+    daemon.signal("TERM").await;
+    assert_eq!(daemon.exit_code().await, Some(0));
 }

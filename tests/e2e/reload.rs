@@ -1,6 +1,6 @@
 //! A project changes while the daemon runs.
 
-use maestro_tests::{Daemon, Model, Project, assert_contains, http, texts};
+use maestro_tests::{Daemon, Model, Project, assert_contains, http, in_time, texts};
 
 const CHANNELS: &str = "channels: {rest: {}, websocket: {}, socketio: {}}";
 
@@ -15,8 +15,16 @@ async fn ledger(rest: &str) -> Project {
     Project::ledger(&Model::start().await.integrations(&format!("{CHANNELS}\n{rest}")))
 }
 
-async fn poll(daemon: &Daemon, query: &str) -> reqwest::RequestBuilder {
-    http().get(daemon.url(&format!("/socket.io/?EIO=4&transport=polling{query}")))
+/// Gives the URL of a new Socket.IO session.
+async fn open_polling(daemon: &Daemon) -> String {
+    let url = daemon.url("/socket.io/?EIO=4&transport=polling");
+    let opened = http().get(&url).send().await.unwrap().text().await.unwrap();
+    format!("{url}&sid={}", opened.split('"').nth(3).unwrap())
+}
+
+async fn exchange(session: &str, packet: &'static str) -> String {
+    assert_eq!(http().post(session).body(packet).send().await.unwrap().status(), 200);
+    http().get(session).send().await.unwrap().text().await.unwrap()
 }
 
 #[tokio::test]
@@ -25,8 +33,7 @@ async fn a_reload_reaches_open_sockets_and_a_broken_project_is_refused() {
     let daemon = project.run().await;
     let mut socket = daemon.socket().await;
     socket.say("/pay").await;
-    let opened = poll(&daemon, "").await.send().await.unwrap().text().await.unwrap();
-    let session = format!("&sid={}", opened.split('"').nth(3).unwrap());
+    let session = open_polling(&daemon).await;
 
     edit(&project, "responses.yml", "Paid", "Settled");
     edit(&project, "skills/pay/tools.py", "bill + ", "'new ' + bill + ");
@@ -35,9 +42,7 @@ async fn a_reload_reaches_open_sockets_and_a_broken_project_is_refused() {
     assert_contains(&texts(&socket.say("10000001").await), "Settled 10000001.");
     assert_eq!(project.settled(), ["new 10000001"]);
     assert_eq!(daemon.rest("ann", "hi").send().await.unwrap().status(), 401);
-    let mut join = poll(&daemon, &session).await.body("40").build().unwrap();
-    *join.method_mut() = reqwest::Method::POST;
-    assert_eq!(http().execute(join).await.unwrap().status(), 200);
+    exchange(&session, "40").await;
 
     edit(&project, "responses.yml", "Which bill?", "Which one?");
     for (file, good, bad, reason) in [
@@ -69,6 +74,47 @@ async fn a_turn_in_hand_keeps_its_version_and_a_stored_one_recovers_from_a_step_
     assert_contains(&tokio::join!(daemon.say("ann", "10000001"), reload).0, "Paid 10000001.");
     assert_eq!(daemon.say("bob", "10000002").await, Model::UNSCRIPTED);
     assert_eq!(daemon.say("bob", "/pay").await, "Which bill?");
+    assert_eq!(project.settled(), ["10000001"]);
+}
+
+#[tokio::test]
+async fn open_sockets_keep_neither_the_workers_nor_the_limits_of_an_old_version() {
+    let project = ledger("").await;
+    let daemon = project.run().await;
+    let (old, mut socket, session) = (daemon.workers(), daemon.socket().await, open_polling(&daemon).await);
+    socket.say("/pay").await;
+    exchange(&session, "40").await;
+    assert_contains(&exchange(&session, r#"42["session_request", {}]"#).await, "session_confirm");
+    edit(&project, "integrations.yml", "channels:", "limits: {messages_per_sender: 1/day}\nchannels:");
+    daemon.reload().await;
+    socket.say("10000001").await;
+    socket.send(serde_json::json!({"type": "message", "text": "/pay"})).await;
+    assert_eq!(socket.next().await.unwrap()["error"], "rate_limited");
+    let ended = async {
+        while daemon.workers().iter().any(|worker| old.contains(worker)) {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+    };
+    assert!(!old.is_empty());
+    in_time("the old workers to end", ended).await;
+}
+
+#[tokio::test]
+async fn a_skill_that_is_removed_while_a_crash_cuts_its_tool_short_leaves_a_conversation_that_works() {
+    let project = ledger("").await.with("hold", "").with_admin_token();
+    let daemon = project.run().await;
+    daemon.say("ann", "/pay").await;
+    tokio::select! {
+        _ = daemon.wait_for_log("settling") => {}
+        answer = daemon.rest("ann", "10000001").send() => panic!("{answer:?}"),
+    }
+    daemon.kill().await;
+    std::fs::remove_dir_all(project.path().join("skills/pay")).unwrap();
+    let project = project.with("responses.yml", "responses: {}");
+    let daemon = project.run().await;
+    assert_eq!(daemon.read("conversations/rest:ann/state").await["stack"][0]["skill"], "pay");
+    assert_contains(&daemon.say("ann", "Well?").await, Model::UNSCRIPTED);
+    assert_contains(&daemon.read("conversations/rest:ann").await.to_string(), r#""status":"unknown""#);
     assert_eq!(project.settled(), ["10000001"]);
 }
 

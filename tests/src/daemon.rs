@@ -104,13 +104,17 @@ impl Daemon {
         maestro_stand_ins::Usage::of(self.process.id().unwrap()).expect("Linux tells it").peak_mebibytes
     }
 
-    /// The peaks of its Python workers, added up.
-    pub fn workers_mebibytes(&self) -> f64 {
+    /// The ids of its Python workers.
+    pub fn workers(&self) -> Vec<u32> {
         let mut pgrep = std::process::Command::new("pgrep");
         let workers =
             pgrep.args(["--parent", &self.process.id().unwrap().to_string()]).output().unwrap().stdout;
-        let usage = |worker: &str| maestro_stand_ins::Usage::of(worker.parse().ok()?);
-        String::from_utf8(workers).unwrap().lines().filter_map(usage).map(|it| it.peak_mebibytes).sum()
+        String::from_utf8(workers).unwrap().lines().map(|id| id.parse().unwrap()).collect()
+    }
+
+    /// Their peaks, added up.
+    pub fn workers_mebibytes(&self) -> f64 {
+        self.workers().into_iter().filter_map(maestro_stand_ins::Usage::of).map(|it| it.peak_mebibytes).sum()
     }
 
     pub fn cpu(&self) -> std::time::Duration {

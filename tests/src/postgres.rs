@@ -15,6 +15,7 @@ const NOBODY: u32 = 65_534;
 pub struct Postgres {
     server: Option<Child>,
     folder: TempDir,
+    options: Vec<String>,
 }
 
 impl Postgres {
@@ -23,7 +24,7 @@ impl Postgres {
         if folder.path().metadata().unwrap().uid() == 0 {
             chown(folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
         }
-        let mut postgres = Self { server: None, folder };
+        let mut postgres = Self { server: None, folder, options: Vec::new() };
         let arguments =
             ["--pgdata=data", "--username=maestro", "--no-sync", "--no-locale", "--encoding=UTF8"];
         let made = postgres.command("initdb").args(arguments).output().await.unwrap();
@@ -34,6 +35,27 @@ impl Postgres {
 
     pub fn url(&self) -> String {
         format!("postgres://maestro@/postgres?host={}", self.folder.path().display())
+    }
+
+    /// From now on it takes only TLS, at 127.0.0.1. Gives the port, and the file of its private CA.
+    pub async fn require_tls(&mut self) -> (u16, PathBuf) {
+        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+        for rest in [
+            "-subj /CN=authority -out ca.pem -keyout ca.key",
+            "-subj /CN=server -out data/server.crt -keyout data/server.key -CA ca.pem -CAkey ca.key \
+             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false",
+        ] {
+            let arguments = request.split(' ').chain(rest.split_whitespace());
+            let made = self.command("openssl").args(arguments).output().await.unwrap();
+            assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+        }
+        self.crash().await;
+        std::fs::write(self.folder.path().join("data/pg_hba.conf"), "hostssl all all 127.0.0.1/32 trust\n")
+            .unwrap();
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        self.options = ["-l", "-h", "127.0.0.1", "-p", &port.to_string()].map(String::from).into();
+        self.resume().await;
+        (port, self.folder.path().join("ca.pem"))
     }
 
     /// Its line in `integrations.yml`.
@@ -56,7 +78,11 @@ impl Postgres {
 
     pub async fn resume(&mut self) {
         let mut command = self.command("postgres");
-        command.args(["-D", "data", "-h", "", "-k"]).arg(self.folder.path()).stderr(Stdio::piped());
+        command
+            .args(["-D", "data", "-h", "", "-k"])
+            .arg(self.folder.path())
+            .args(&self.options)
+            .stderr(Stdio::piped());
         let mut log =
             BufReader::new(self.server.insert(command.spawn().unwrap()).stderr.take().unwrap()).lines();
         let ready = async {

@@ -112,7 +112,8 @@ impl Slack {
         let metadata = Map::from_iter(metadata.map(|(name, value)| (name.into(), value)));
         let mut replies = self
             .hub
-            .latest_agent()
+            .latest
+            .agent()
             .conversation(id.clone(), Medium::Text)
             .submit(Turn { input, metadata })?;
         loop {

@@ -41,10 +41,13 @@ struct Account {
     calls_url: String,
     sid: String,
     from_number: String,
-    /// By a token of ours, since a callback may come before the API has answered with the call's id. A note in
-    /// the store has each call's metadata, for whichever node the callback reaches.
-    slots: Mutex<HashMap<String, CallSlot>>,
+    slots: Arc<Slots>,
 }
+
+/// By a token of ours, since a callback may come before the API has answered with the call's id. A note in the
+/// store has each call's metadata, for whichever node the callback reaches.
+#[derive(Default)]
+struct Slots(Mutex<HashMap<String, CallSlot>>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -81,7 +84,7 @@ impl Dialler {
         let (api, client) = service(&settings.api_base, env)?;
         let calls_url =
             format!("{}/2010-04-01/Accounts/{sid}/Calls.json", api.as_str().trim_end_matches('/'));
-        let slots = Mutex::default();
+        let slots = webhook.channel.hub.kept();
         Ok(Self(Arc::new(Account { webhook, server_url, client, calls_url, sid, from_number, slots })))
     }
 
@@ -107,6 +110,7 @@ impl Account {
         if !Destination::is_dialable(&to) {
             return Err(Refusal::new(Code::BadRequest, "`to` must be a number or a `sip:` address"));
         }
+        let _holds_a_stop = hub.sockets.token();
         if hub.stopping.is_cancelled() {
             return Err(Refusal::stopping());
         }
@@ -114,8 +118,8 @@ impl Account {
         let slot = self.webhook.channel.with_engines(hub.limiter.call(Some(&to), None)?)?;
         let token = secret::random_token();
         self.store().put_note(&note_key(&token), json!(metadata).to_string(), ANSWER_DEADLINE).await?;
-        lock(&self.slots).insert(token.clone(), slot);
-        tokio::spawn(self.clone().keep_slot(token.clone()));
+        lock(&self.slots.0).insert(token.clone(), slot);
+        hub.sockets.spawn(self.clone().keep_slot(token.clone()));
         Ok(match self.ask_twilio(&to, machine_detection, &token).await {
             Ok(call_id) => (StatusCode::CREATED, Json(json!({"call_id": call_id}))).into_response(),
             Err(Failure { problem, may_be_placed }) => {
@@ -181,7 +185,7 @@ impl Account {
         Ok(StatusCode::NO_CONTENT)
     }
 
-    /// Until some node has heard of the call.
+    /// Until some node has heard of the call. A drain waits for it, or whoever picks up would find nobody there.
     async fn keep_slot(self: Arc<Self>, token: String) {
         let is_awaited = async || !matches!(self.store().note(&note_key(&token)).await, Ok(None));
         let heard_of = async {
@@ -189,15 +193,16 @@ impl Account {
                 tokio::time::sleep(LOOK_EVERY).await;
             }
         };
+        let heard_of = self.webhook.channel.hub.dismissing.run_until_cancelled(heard_of);
         if tokio::time::timeout(ANSWER_DEADLINE - 2 * LOOK_EVERY, heard_of).await.is_err() {
             tracing::warn!("nothing was heard of an outbound call; check that Twilio can reach `server_url`");
         }
-        lock(&self.slots).remove(&token);
+        lock(&self.slots.0).remove(&token);
     }
 
     /// The slot, if this node keeps it, and the metadata, if the token is good.
     async fn take(&self, token: &str) -> Result<(Option<CallSlot>, Option<Map<String, Value>>), Refusal> {
-        let slot = lock(&self.slots).remove(token);
+        let slot = lock(&self.slots.0).remove(token);
         let note = self.store().take_note(&note_key(token)).await?;
         Ok((slot, note.and_then(|note| serde_json::from_str(&note).ok())))
     }

@@ -3,11 +3,11 @@
 use super::NAME;
 use super::protocol::{Earlier, FromClient, SHAPE, ToClient};
 use crate::refusal::{Code, Refusal};
-use crate::text::{self, TextChannel};
+use crate::text::{self, Party, TextChannel};
 use crate::{secret, wire};
 use axum::extract::ws::{Message, WebSocket, close_code};
 use maestro_core::store::StoreError;
-use maestro_core::{BotMessage, Conversation, MessageId, Overheard, Replies, Reply, Turn, UserInput};
+use maestro_core::{BotMessage, MessageId, Overheard, Replies, Reply, Turn, UserInput};
 use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ pub struct Connection {
 }
 
 struct Joined {
-    conversation: Conversation,
+    party: Party,
     overheard: Overheard,
     /// The last message that the client was given when it resumed.
     resumed_at: Option<MessageId>,
@@ -63,7 +63,7 @@ impl Connection {
 
     /// Returns `Ok` once the daemon is stopping and every turn has been answered.
     async fn converse(&mut self) -> Result<(), Ending> {
-        let stopping = self.chat.hub.stopping.child_token();
+        let stopping = self.chat.stopping.child_token();
         let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -118,10 +118,10 @@ impl Connection {
     }
 
     async fn submit(&mut self, turn: Turn) -> Result<(), Ending> {
-        if self.chat.hub.stopping.is_cancelled() {
-            return self.refuse(Refusal::stopping()).await;
+        if let Err(refusal) = self.chat.refuse_if_stopping() {
+            return self.refuse(refusal).await;
         }
-        let mut joined = match self.joined.take() {
+        let joined = match self.joined.take() {
             Some(joined) => joined,
             None => {
                 let token = secret::random_token();
@@ -129,7 +129,7 @@ impl Connection {
                 self.join(&token)
             }
         };
-        let submitted = self.chat.submit(&mut joined.conversation, Some(self.address), turn);
+        let submitted = self.chat.submit(&joined.party, Some(self.address), turn);
         self.joined = Some(joined);
         match submitted {
             Ok(replies) => self.turns.push_back(replies),
@@ -144,7 +144,7 @@ impl Connection {
         }
         let joined = self.join(&token);
         // The claim waits for a turn that is under way, on whichever node.
-        let claimed = self.chat.hub.agent.store().claim(joined.conversation.id(), None).await;
+        let claimed = self.chat.latest.agent().store().claim(&joined.party.id, None).await;
         let refused = |error: StoreError| Ending::Refused(error.into(), close_code::ERROR);
         let log = claimed.map(|(_, log)| log.unwrap_or_default()).map_err(refused)?;
         if log.is_empty() {
@@ -158,8 +158,8 @@ impl Connection {
 
     /// Whoever can read the store or a log still cannot resume a conversation.
     fn join(&self, token: &str) -> Joined {
-        let conversation = self.chat.conversation(secret::fingerprint(token));
-        Joined { overheard: conversation.overhear(), conversation, resumed_at: None }
+        let party = self.chat.party(secret::fingerprint(token));
+        Joined { overheard: self.chat.conversation(&party).overhear(), party, resumed_at: None }
     }
 
     async fn ping(&mut self) -> Result<(), Ending> {

@@ -42,9 +42,9 @@ fn accept(chat: Arc<TextChannel>, upgrade: Upgrade, request: &Parts) -> Result<R
     let upgrade =
         upgrade.map_err(|_| Refusal::new(Code::BadRequest, "this path takes a WebSocket connection"))?;
     // The token may stand in a page for all to read, so it lifts no limit here.
-    let (hub, address) = (&chat.hub, admission::peer(request));
-    hub.limiter.request(address)?;
-    let tracked = hub.sockets.token();
+    let address = admission::peer(request);
+    chat.latest.limiter().request(address)?;
+    let tracked = chat.sockets.token();
     Ok(wire::bounded(upgrade).on_upgrade(async move |socket| {
         Connection::serve(chat, socket, address).await;
         drop(tracked);

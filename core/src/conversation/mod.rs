@@ -78,9 +78,9 @@ impl Conversation {
         &self.id
     }
 
-    /// Its next turns run by this version of the agent.
-    pub fn move_to(&mut self, agent: Agent) {
-        self.agent = agent;
+    /// The handles of one origin do not overhear each other's turns.
+    pub fn through(self, origin: Origin) -> Self {
+        Self { origin, ..self }
     }
 
     /// Runs a turn to its end, whether or not the replies are read.

@@ -1,11 +1,14 @@
 //! What the list of conversations shows and searches. It is made from masked text, so a search reveals nothing.
 
 use super::{MASK, Privacy, What};
-use crate::Agent;
 use crate::event::{Event, Record};
+use crate::orchestrator::plain;
 use crate::store::{Digest, Filter, Listed, StoreError};
+use crate::{Agent, ConversationId};
 use indexmap::IndexSet;
 use serde_json::json;
+use sha2::{Digest as _, Sha256};
+use std::collections::BTreeSet;
 
 /// Of a longer conversation, only the latest sessions are searched.
 const EVENTS_READ: u64 = 20_000;
@@ -23,26 +26,46 @@ impl Agent {
     pub async fn conversations(&self, mut filter: Filter, query: &str) -> Result<Vec<Listed>, StoreError> {
         filter.words = words_of(query).collect();
         if !filter.words.is_empty() {
-            let latest = Filter { limit: MOST_CAUGHT_UP, ..Filter::default() };
-            self.index(&mut self.store().list(latest).await?).await?;
+            self.summarized(Filter { limit: MOST_CAUGHT_UP, ..Filter::default() }).await?;
         }
-        let mut page = self.store().list(filter).await?;
-        self.index(&mut page).await.map(|()| page)
+        self.summarized(filter).await
     }
 
-    /// Indexes the conversations that last changed within these times. Gives how many needed it.
-    pub async fn index_between(&self, since: i64, until: i64) -> Result<usize, StoreError> {
-        let (mut count, mut before) = (0, Some((until, 0)));
+    /// Those of a sender, and those in which any session's metadata names the person. It fails rather than miss one.
+    pub async fn conversations_of(&self, person: String) -> Result<Vec<ConversationId>, StoreError> {
+        self.index_between(0, i64::MAX).await?;
+        let found =
+            self.list(Filter { person: Some(person), limit: usize::MAX, ..Filter::default() }).await?;
+        Ok(found.into_iter().map(|listed| listed.id).collect())
+    }
+
+    /// Indexes the conversations that last changed within these times.
+    pub async fn index_between(&self, since: i64, until: i64) -> Result<(), StoreError> {
+        let mut before = Some((until, 0));
         loop {
             let filter = Filter { before, stale_since: Some(since), limit: AT_ONCE, ..Filter::default() };
-            let mut stale = self.store().list(filter).await?;
-            let Some(last) = stale.last() else { return Ok(count) };
-            (count, before) = (count + stale.len(), Some(last.place()));
-            self.index(&mut stale).await?;
+            let mut stale = self.list(filter).await?;
+            let Some(last) = stale.last() else { return Ok(()) };
+            before = Some(last.place());
+            self.store().keep_digests(self.summarize(&mut stale).await?).await?;
         }
     }
 
-    async fn index(&self, conversations: &mut [Listed]) -> Result<(), StoreError> {
+    async fn summarized(&self, filter: Filter) -> Result<Vec<Listed>, StoreError> {
+        let mut page = self.list(filter).await?;
+        // It is only a cache, and the list has to work on a full disk too.
+        if let Err(error) = self.store().keep_digests(self.summarize(&mut page).await?).await {
+            tracing::debug!("the search index cannot be written: {error}");
+        }
+        Ok(page)
+    }
+
+    async fn list(&self, filter: Filter) -> Result<Vec<Listed>, StoreError> {
+        self.store().list(Filter { masking: self.masking(), ..filter }).await
+    }
+
+    /// Gives the digests of those that had no summary.
+    async fn summarize(&self, conversations: &mut [Listed]) -> Result<Vec<Digest>, StoreError> {
         let mut digests = Vec::new();
         for listed in conversations.iter_mut().filter(|listed| listed.summary.is_none()) {
             let log = self.store().sessions_before(&listed.id, u64::MAX, EVENTS_READ).await?;
@@ -50,14 +73,18 @@ impl Agent {
             listed.summary = Some(digest.summary.clone());
             digests.push(digest);
         }
-        // It is only a cache, and the list has to work on a full disk too.
-        if let Err(error) = self.store().keep_digests(digests).await {
-            tracing::debug!("the search index cannot be written: {error}");
-        }
-        Ok(())
+        Ok(digests)
     }
 
-    fn digest(&self, Listed { row, id, .. }: &Listed, log: &[Record]) -> Digest {
+    /// It changes with the `pii` entries, since older digests may then show what has become private.
+    fn masking(&self) -> i64 {
+        let private = self.project().memory.iter().filter(|(_, entry)| entry.pii);
+        let keys = BTreeSet::from_iter(private.map(|(key, _)| format!("{key}\n")));
+        let hash = Sha256::digest(String::from_iter(keys));
+        i64::from_le_bytes(*hash.first_chunk().expect("a hash is longer"))
+    }
+
+    fn digest(&self, Listed { row, id, started_at, .. }: &Listed, log: &[Record]) -> Digest {
         let sessions = self.timeline(log, &Privacy::of(log, self.project()));
         let latest = sessions.last();
         let turns = || sessions.iter().rev().flat_map(|session| &session.turns);
@@ -90,14 +117,21 @@ impl Agent {
             "ending": latest.and_then(|session| session.ending),
             "person": shown_person,
         });
-        let person = log.iter().rev().find_map(|record| match &record.event {
-            Event::SessionStarted { metadata } => PERSON.iter().find_map(|key| metadata.get(*key)?.as_str()),
-            _ => None,
+        let people = log.iter().flat_map(|record| {
+            PERSON.iter().filter_map(|key| match &record.event {
+                Event::SessionStarted { metadata } => metadata.get(*key),
+                _ => None,
+            })
         });
+        let people =
+            people.filter(|name| name.is_string() || name.is_number()).map(|name| plain(name).into());
+        let people = BTreeSet::from_iter(people.filter(|name: &String| !name.contains(char::is_control)));
         Digest {
             row: *row,
+            started_at: *started_at,
             next_seq: log.last().map_or(0, |record| record.seq.cast_signed() + 1),
-            person: person.map(|person| person.replace('\0', "")),
+            masking: self.masking(),
+            people: Vec::from_iter(people),
             words: Vec::from_iter(words.into_iter().take(MOST_WORDS)).join(" "),
             summary,
         }

@@ -55,10 +55,14 @@ impl Values {
 
     /// The text up to `end`, without secrets either. A value that `end` cuts through is masked too.
     pub fn mask(&self, text: &str, end: usize) -> String {
-        let (bare, end) = (Bare::of(text), text.floor_char_boundary(end));
-        let values = self.0.iter().flat_map(|value| bare.places_of(value));
-        let found = values.chain(bare.cards(text)).map(|found| bare.source_of(found));
-        let mut spans = Vec::from_iter(found.filter(|span| span.start < end && stands_alone(text, span)));
+        let (mut spans, end) = (self.spans_in(text), text.floor_char_boundary(end));
+        // In a quoted string, the letter of an escape would join the word that follows it.
+        if text.contains('\\') {
+            let spaced =
+                ["\\n", "\\r", "\\t"].iter().fold(text.to_owned(), |text, it| text.replace(it, "  "));
+            spans.extend(self.spans_in(&spaced));
+        }
+        spans.retain(|span| span.start < end);
         spans.sort_by_key(|span| span.start);
         let (mut masked, mut done) = (String::new(), 0);
         for span in spans {
@@ -69,6 +73,13 @@ impl Values {
         }
         masked += &text[done.min(end)..end];
         redact(&masked).into()
+    }
+
+    fn spans_in(&self, text: &str) -> Vec<Range<usize>> {
+        let bare = Bare::of(text);
+        let values = self.0.iter().flat_map(|value| bare.places_of(value));
+        let found = values.chain(bare.cards(text)).map(|found| bare.source_of(found));
+        found.filter(|span| stands_alone(text, span)).collect()
     }
 }
 

@@ -20,14 +20,15 @@ pub struct Privacy {
 
 impl Privacy {
     pub fn of(log: &[Record], project: &Project) -> Self {
-        let entries = project.memory.iter().filter(|(_, entry)| entry.pii);
-        let mut privacy =
-            Self { names: entries.map(|(key, _)| key.entry().into()).collect(), ..Self::default() };
+        let mut privacy = Self { names: pii_names(project), ..Self::default() };
         let (mut state, mut is_keyed, mut utterance) = (State::default(), false, None);
         for record in log {
             let carries = match &record.event {
                 Event::User { text } => {
                     utterance = Some((record.seq, text));
+                    if is_at_lost_step(&state, project) {
+                        privacy.values.add_digits_of(text);
+                    }
                     std::mem::take(&mut is_keyed) || state.awaits_pii(project)
                 }
                 Event::MemorySet { key, value } if is_private(key, project) => {
@@ -37,7 +38,8 @@ impl Privacy {
                 }
                 // A model may pass the value straight to a tool, or a write may be refused.
                 Event::CallAnswered { call, .. } | Event::ToolStarted { call, .. } => {
-                    privacy.add_named(&call.arguments) && matches!(record.event, Event::CallAnswered { .. })
+                    each_named(&call.arguments, &privacy.names, &mut |part| privacy.values.add(part))
+                        && matches!(record.event, Event::CallAnswered { .. })
                 }
                 Event::Keyed | Event::TurnEnded => {
                     (is_keyed, utterance) = (record.event == Event::Keyed, None);
@@ -54,13 +56,17 @@ impl Privacy {
         privacy
     }
 
-    /// From now on, log lines do not show what these records set.
+    /// From now on, log lines do not show what these records set, or pass to a tool by a private name.
     pub(crate) fn keep_out_of_logs<'a>(records: impl IntoIterator<Item = &'a Record>, project: &Project) {
         for record in records {
-            if let Event::MemorySet { key, value } = &record.event
-                && is_private(key, project)
-            {
-                each_part(value, &mut remember);
+            match &record.event {
+                Event::MemorySet { key, value } if is_private(key, project) => {
+                    each_part(value, &mut remember)
+                }
+                Event::ToolStarted { call, .. } => {
+                    _ = each_named(&call.arguments, &pii_names(project), &mut remember)
+                }
+                _ => {}
             }
         }
     }
@@ -86,7 +92,7 @@ impl Privacy {
     }
 
     pub fn field(&self, name: &str, value: &Value) -> Value {
-        if self.is_named(name) && !value.is_null() { MASK.into() } else { self.json(value) }
+        if is_named(name, &self.names) && !value.is_null() { MASK.into() } else { self.json(value) }
     }
 
     pub fn json(&self, value: &Value) -> Value {
@@ -102,24 +108,39 @@ impl Privacy {
             Value::Null | Value::Bool(_) => value.clone(),
         }
     }
+}
 
-    /// The name may have its namespace.
-    fn is_named(&self, name: &str) -> bool {
-        name.rsplit('.').next().is_some_and(|bare| self.names.contains(bare))
+fn pii_names(project: &Project) -> HashSet<String> {
+    project.memory.iter().filter(|(_, entry)| entry.pii).map(|(key, _)| key.entry().into()).collect()
+}
+
+/// The name may have its namespace.
+fn is_named(name: &str, names: &HashSet<String>) -> bool {
+    name.rsplit('.').next().is_some_and(|bare| names.contains(bare))
+}
+
+/// Takes the parts of each field, at any depth, that has one of these names. Gives whether there was one.
+fn each_named(value: &Value, names: &HashSet<String>, take: &mut impl FnMut(&str)) -> bool {
+    let mut has_any = false;
+    for item in value.as_array().into_iter().flatten() {
+        has_any |= each_named(item, names, take);
     }
-
-    /// Whether any field, at any depth, has a private entry's name.
-    fn add_named(&mut self, value: &Value) -> bool {
-        let mut has_any = false;
-        for (name, field) in value.as_object().into_iter().flatten() {
-            if self.is_named(name) {
-                each_part(field, &mut |part| self.values.add(part));
-                has_any = true;
-            }
-            has_any |= self.add_named(field);
+    for (name, field) in value.as_object().into_iter().flatten() {
+        if is_named(name, names) {
+            each_part(field, take);
+            has_any = true;
         }
-        has_any
+        has_any |= each_named(field, names, take);
     }
+    has_any
+}
+
+/// A skill or step that the project no longer has may have asked for a `pii` entry.
+fn is_at_lost_step(state: &State, project: &Project) -> bool {
+    state.stack.top().is_some_and(|frame| {
+        !project.skills.contains_key(&frame.skill)
+            || frame.position().is_some() && frame.step(project).is_none()
+    })
 }
 
 /// An entry that the project no longer has may have been `pii`.

@@ -15,6 +15,7 @@ fn a_value_is_masked_however_it_is_spelled_and_only_where_it_stands_alone() {
         ("21111 1111", "21111 [private]"),
         ("order 148213, no, plann lée", "order 148213, no, plann lée"),
         ("ANN  LÉE's", "[private]'s"),
+        (r#""a\nAnn\tLée" C:\ann lée"#, r#""a\n[private]" C:\[private]"#),
         ("私は山田です", "私は[private]です"),
     ] {
         assert_eq!(values.mask(text, text.len()), expected);

@@ -142,8 +142,10 @@ impl Database {
 
     /// `work` reads the data of one moment, while others go on writing.
     pub fn snapshot<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let is_sqlite = matches!(self, Self::Sqlite(_));
-        self.within(if is_sqlite { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ" }, work)
+        // It holds up no writer, and the session is idle while a large copy is synced.
+        const PATIENTLY: &str =
+            "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0";
+        self.within(if matches!(self, Self::Sqlite(_)) { "BEGIN" } else { PATIENTLY }, work)
     }
 
     fn within<T>(&mut self, begin: &str, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

@@ -9,14 +9,17 @@ use serde_json::Value;
 
 const EVENTS_AT_ONCE: u64 = 500;
 const MOST_WORDS: usize = 16;
+const IS_FRESH: &str = "digests.next_seq = conversations.next_seq AND masking = ?1";
 
 #[derive(Debug, Default)]
 pub struct Filter {
     pub channel: Option<String>,
-    /// A sender, or what a digest has as its person.
+    /// A sender, or one of a digest's people.
     pub person: Option<String>,
     /// All must be in the digest. The last may be the start of a word.
     pub words: Vec<String>,
+    /// A digest with another [`Digest::masking`] is out of date, and is not searched.
+    pub masking: i64,
     /// Only those that have changed since this time, and whose digest is out of date.
     pub stale_since: Option<i64>,
     /// The [`Listed::place`] of the previous page's last.
@@ -36,8 +39,13 @@ pub struct Listed {
 
 pub struct Digest {
     pub row: i64,
+    /// It tells the conversation from a later one that has taken its row.
+    pub started_at: i64,
     pub next_seq: i64,
-    pub person: Option<String>,
+    /// Stands for the rules by which it was masked.
+    pub masking: i64,
+    /// Without control characters.
+    pub people: Vec<String>,
     /// Lower case, with one space between them.
     pub words: String,
     pub summary: Value,
@@ -57,16 +65,18 @@ impl Store {
 
     pub async fn keep_digests(&self, digests: Vec<Digest>) -> Result<()> {
         const KEEP: &str = "
-            INSERT INTO digests (conversation, next_seq, person, words, summary)
-            SELECT id, ?2, ?3, ?4, ?5 FROM conversations WHERE id = ?1";
+            INSERT INTO digests (conversation, next_seq, masking, people, words, summary)
+            SELECT id, ?2, ?3, ?4, ?5, ?6 FROM conversations WHERE id = ?1 AND started_at = ?7";
         if digests.is_empty() {
             return Ok(());
         }
         self.query(move |database| {
             database.exclusively("digests", |database| {
-                for Digest { row, next_seq, person, words, summary } in &digests {
+                for Digest { row, started_at, next_seq, masking, people, words, summary } in &digests {
+                    let (people, summary) = (format!("\n{}\n", people.join("\n")), summary.to_string());
                     database.execute("DELETE FROM digests WHERE conversation = ?1", &[row])?;
-                    database.execute(KEEP, &[row, next_seq, person, words, &summary.to_string()])?;
+                    database
+                        .execute(KEEP, &[row, next_seq, masking, &people, words, &summary, started_at])?;
                 }
                 Ok(())
             })
@@ -114,6 +124,7 @@ impl Store {
     }
 
     /// With its digest, its unsent webhooks and its unanswered messages. Gives whether there was one.
+    /// [`Store::scrub`] is to follow.
     pub async fn erase(&self, claim: &Claim) -> Result<bool> {
         let ConversationId { channel, sender } = claim.id().clone();
         self.query(move |database| {
@@ -125,10 +136,6 @@ impl Store {
                     &[&channel, &sender],
                 )
             })?;
-            if matches!(database, Database::Sqlite(_)) {
-                // The write-ahead log still has the pages as they were.
-                database.script("PRAGMA wal_checkpoint(TRUNCATE)")?;
-            }
             Ok(deleted > 0)
         })
         .await
@@ -136,7 +143,7 @@ impl Store {
 }
 
 fn list(database: &mut Database, filter: &Filter) -> Result<Vec<Listed>> {
-    let Filter { channel, person, words, stale_since, before, limit } = filter;
+    let Filter { channel, person, words, masking, stale_since, before, limit } = filter;
     let words = &words[..words.len().min(MOST_WORDS)];
     let (has_words, wanted) = match database {
         Database::Sqlite(_) => (
@@ -148,18 +155,25 @@ fn list(database: &mut Database, filter: &Filter) -> Result<Vec<Listed>> {
             format!("'{}':*", words.join("' & '")),
         ),
     };
-    let (mut sql, mut params) = (String::new(), Vec::<&dyn Param>::new());
+    let (mut sql, mut params) = (String::new(), vec![masking as &dyn Param]);
     let mut require = |condition: &str, param| {
         params.push(param);
         sql += &format!(" AND {}", condition.replace('?', &format!("?{}", params.len())));
     };
     channel.iter().for_each(|channel| require("channel = ?", channel));
-    person.iter().for_each(|person| require("(sender = ? OR person = ?)", person));
+    person.iter().for_each(|person| {
+        require("(sender = ? OR replace(people, '\n' || ? || '\n', '') <> people)", person)
+    });
     if !words.is_empty() {
         require(has_words, &wanted);
     }
-    let is_stale = "updated_at >= ? AND coalesce(digests.next_seq, -1) <> conversations.next_seq";
-    stale_since.iter().for_each(|since| require(is_stale, since));
+    stale_since.iter().for_each(|since| require("updated_at >= ?", since));
+    if stale_since.is_some() {
+        sql += &format!(" AND NOT coalesce({IS_FRESH}, false)");
+    }
+    if !words.is_empty() {
+        sql += " AND masking = ?1";
+    }
     if let Some((updated_at, row)) = before {
         let at = params.len() + 1;
         sql += &format!(" AND (updated_at, id) < (?{at}, ?{})", at + 1);
@@ -169,7 +183,7 @@ fn list(database: &mut Database, filter: &Filter) -> Result<Vec<Listed>> {
     params.push(&limit);
     let sql = format!(
         "SELECT id, channel, sender, started_at, updated_at,
-                CASE WHEN digests.next_seq = conversations.next_seq THEN summary END
+                CASE WHEN {IS_FRESH} THEN summary END
          FROM conversations LEFT JOIN digests ON conversation = id
          WHERE true {sql} ORDER BY updated_at DESC, id DESC LIMIT ?{}",
         params.len()

@@ -4,6 +4,8 @@ use super::database::LockKey;
 use super::{Result, StoreError};
 use postgres::config::{Host, SslMode};
 use postgres::{Client, Config, NoTls, Statement};
+use rustls::RootCertStore;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls_platform_verifier::BuilderVerifierExt;
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
@@ -20,6 +22,8 @@ const PEER_DEADLINE: Duration = Duration::from_secs(15);
 /// Work waits this long for a server that is restarting. Later in an outage, it fails at once.
 const OUTAGE_GRACE: Duration = Duration::from_secs(10);
 const CONNECT_AGAIN_AFTER: Duration = Duration::from_millis(100);
+const UNFIT_URL: &str = "`store.url` must be like postgres://user:password@host/database, with the password \
+                         percent-encoded, and with no client certificate or unknown option";
 
 #[derive(Clone)]
 pub struct Server {
@@ -47,37 +51,36 @@ impl PartialEq for Server {
 impl Server {
     /// Another machine is reached by verified TLS, unless the URL says `sslmode=disable`.
     pub fn parse(url: &str) -> Result<Self> {
-        let url = url.trim().replace("sslmode=verify-full", "sslmode=require");
+        let (rest, authority) = without_authority(url.trim());
         // The parser's message could quote the password.
-        let unfit = |_| StoreError("`store.url` must be like postgres://user:password@host/database".into());
-        let mut config: Config = url.parse().map_err(unfit)?;
+        let unfit = |_| StoreError(UNFIT_URL.into());
+        let mut config: Config = rest.parse().map_err(unfit)?;
         let is_local = |host: &Host| match host {
             Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
             Host::Unix(_) => true,
         };
         if config.get_ssl_mode() == SslMode::Prefer {
             let is_local = config.get_hosts().iter().all(is_local) && config.get_hostaddrs().is_empty();
-            config.ssl_mode(if is_local { SslMode::Disable } else { SslMode::Require });
+            config.ssl_mode(if is_local && authority.is_none() {
+                SslMode::Disable
+            } else {
+                SslMode::Require
+            });
         }
         config.application_name("maestro").connect_timeout(CONNECT_DEADLINE);
         config.tcp_user_timeout(PEER_DEADLINE).keepalives_idle(PING_EVERY).keepalives_interval(PING_EVERY);
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but builds without further tools"
-        )]
-        let builder =
-            rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        let tls = || builder.with_safe_default_protocol_versions()?.with_platform_verifier();
-        let tls = (config.get_ssl_mode() != SslMode::Disable).then(tls).transpose();
-        let tls = tls.map_err(|error| StoreError(error.to_string()))?;
-        Ok(Self { url, config, tls: tls.map(|tls| MakeRustlsConnect::new(tls.with_no_client_auth())) })
+        let tls = (config.get_ssl_mode() != SslMode::Disable).then(|| tls(authority.as_deref())).transpose();
+        let source = authority.as_deref().unwrap_or("the system");
+        let tls =
+            tls.map_err(|error| StoreError(format!("cannot use the certificates of {source}: {error}")))?;
+        Ok(Self { url: url.into(), config, tls })
     }
 
     pub fn connect(&self) -> Result<Postgres> {
         let mut client = match self.tls.clone() {
             Some(tls) => self.config.connect(tls).map_err(|error| {
                 let hint =
-                    "TLS is required; SSL_CERT_FILE names a private CA, and `sslmode=disable` does without";
+                    "TLS is required; `sslrootcert=FILE` names a private CA, and `sslmode=disable` does without";
                 StoreError(format!("{} ({hint})", StoreError::from(error)))
             })?,
             None => self.config.connect(NoTls)?,
@@ -93,6 +96,40 @@ impl Server {
             down_since,
         })
     }
+}
+
+/// The driver knows neither `sslrootcert`, whose file is given back, nor the modes that verify. Ours always does.
+fn without_authority(url: &str) -> (String, Option<String>) {
+    let Some((place, query)) = url.split_once('?') else { return (url.into(), None) };
+    let mut options = url::form_urlencoded::parse(query.as_bytes());
+    let file =
+        options.find(|(name, file)| name == "sslrootcert" && file != "system").map(|(_, file)| file.into());
+    let others =
+        query.split('&').filter(|option| !option.starts_with("sslrootcert=")).map(|option| match option {
+            "sslmode=verify-full" | "sslmode=verify-ca" => "sslmode=require",
+            other => other,
+        });
+    (format!("{place}?{}", Vec::from_iter(others).join("&")), file)
+}
+
+/// Trusts the certificates in the file `authority`, else the system's.
+fn tls(authority: Option<&str>) -> Result<MakeRustlsConnect, Box<dyn std::error::Error>> {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without further tools")]
+    let builder =
+        rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions()?;
+    let builder = match authority {
+        None => builder.with_platform_verifier()?,
+        Some(file) => {
+            let mut roots = RootCertStore::empty();
+            for certificate in CertificateDer::pem_file_iter(file)? {
+                roots.add(certificate?)?;
+            }
+            builder
+                .with_root_certificates(Some(roots).filter(|it| !it.is_empty()).ok_or("it has none in PEM")?)
+        }
+    };
+    Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
 }
 
 impl Postgres {

@@ -15,6 +15,15 @@ impl Store {
         .await
     }
 
+    /// SQLite's write-ahead log still has deleted pages as they were. This empties it, unless a reader needs it.
+    pub async fn scrub(&self) -> Result<()> {
+        self.query(|database| match database {
+            Database::Sqlite(sqlite) => sqlite.empty_log(),
+            Database::Postgres(_) => Ok(()),
+        })
+        .await
+    }
+
     /// Deletes each session whose last event is older than `cutoff`, in milliseconds since the Unix epoch.
     /// Gives the number of conversations that went whole.
     pub async fn forget_before(&self, cutoff: i64) -> Result<u64> {

@@ -57,7 +57,8 @@ const MIGRATIONS: &[&str] = &[
     CREATE TABLE digests (
         conversation INTEGER PRIMARY KEY REFERENCES conversations ON DELETE CASCADE,
         next_seq INTEGER NOT NULL,
-        person TEXT,
+        masking INTEGER NOT NULL,
+        people TEXT NOT NULL,
         summary TEXT NOT NULL,
         words TEXT NOT NULL
     ) STRICT;

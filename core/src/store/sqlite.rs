@@ -17,6 +17,8 @@ pub const FILE: &str = "maestro.db";
 const LOCKS_FILE: &str = "maestro.locks";
 /// How long to wait for another process's write.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Turns wait meanwhile, and a backup may read for minutes.
+const WAIT_FOR_READERS: Duration = Duration::from_millis(250);
 
 pub struct Sqlite {
     pub connection: Connection,
@@ -45,6 +47,13 @@ impl Sqlite {
         }
         let locks = private().create(true).open(folder.join(LOCKS_FILE))?;
         Ok(Self { locks: Some(locks), ..Self::open(folder.join(FILE))? })
+    }
+
+    pub fn empty_log(&self) -> Result<()> {
+        self.connection.busy_timeout(WAIT_FOR_READERS)?;
+        let emptied = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        self.connection.busy_timeout(BUSY_TIMEOUT)?;
+        Ok(emptied?)
     }
 
     pub fn try_lock(&mut self, key: LockKey) -> Result<bool> {

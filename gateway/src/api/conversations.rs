@@ -57,8 +57,8 @@ pub async fn list(State(admin): State<Admin>, Query(search): Query<Search>) -> A
     let unfit = || ApiError::bad_request("`cursor` must be the `next` of an earlier page");
     let before = search.cursor.map(|cursor| place(&cursor).ok_or_else(unfit)).transpose()?;
     let limit = search.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE);
-    let filter =
-        Filter { channel: search.channel.filter(|it| !it.is_empty()), before, limit, ..Filter::default() };
+    let channel = search.channel.filter(|it| !it.is_empty()).map(|it| super::one_line(it, "`channel`"));
+    let filter = Filter { channel: channel.transpose()?, before, limit, ..Filter::default() };
     let page = admin.agent.conversations(filter, &search.query).await?;
     let next = page.get(limit - 1).map(Listed::place).map(|(at, row)| format!("{at}.{row}"));
     let item = |Listed { id, started_at, updated_at, summary, .. }| {

@@ -12,7 +12,7 @@ mod test_case;
 
 use crate::admin_token::AdminToken;
 use crate::observe::Observer;
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::{FromRequestParts, Path, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -203,15 +203,25 @@ impl IntoResponse for ApiError {
     }
 }
 
+/// No stored name has a control character, and PostgreSQL cannot even be asked for some.
+fn one_line(name: String, what: &str) -> Result<String, ApiError> {
+    let unfit = || ApiError::bad_request(format!("{what} must have no control characters"));
+    Some(name).filter(|name| !name.contains(char::is_control)).ok_or_else(unfit)
+}
+
 /// Whatever its content type says.
 async fn read_object(body: Body) -> Result<Map<String, Value>, ApiError> {
+    parse_object(&read_body(body).await?).map_err(ApiError::bad_request)
+}
+
+pub async fn read_body(body: Body) -> Result<Bytes, ApiError> {
     let late = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body did not arrive in time");
     let large = |_| {
         let message = format!("the body is over {MAX_BODY_BYTES} bytes, or was cut off");
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
     };
     let bytes = tokio::time::timeout(BODY_DEADLINE, to_bytes(body, MAX_BODY_BYTES)).await;
-    parse_object(&bytes.map_err(late)?.map_err(large)?).map_err(ApiError::bad_request)
+    bytes.map_err(late)?.map_err(large)
 }
 
 /// Nothing at all is an empty object. An error never quotes the text, which may hold a secret.

@@ -5,7 +5,6 @@ use super::{Admin, Answer, ApiError, Named, recordings};
 use axum::Json;
 use axum::extract::{Path, State};
 use maestro_core::ConversationId;
-use maestro_core::store::Filter;
 use serde_json::json;
 use std::time::Duration;
 
@@ -14,9 +13,7 @@ const IN_USE_WAIT: Duration = Duration::from_secs(10);
 
 /// A person is named by a sender's id, a caller's number or a Slack user's id.
 async fn conversations_of(admin: &Admin, person: String) -> Result<Vec<ConversationId>, ApiError> {
-    admin.agent.index_between(0, i64::MAX).await?;
-    let filter = Filter { person: Some(person), limit: usize::MAX, ..Filter::default() };
-    Ok(admin.agent.store().list(filter).await?.into_iter().map(|listed| listed.id).collect())
+    Ok(admin.agent.conversations_of(super::one_line(person, "a person's name")?).await?)
 }
 
 /// Not masked, since it is their own data. Only secrets are left out.
@@ -54,5 +51,6 @@ async fn erase_all(admin: &Admin, ids: Vec<ConversationId>) -> Answer {
         }
         conversations += u64::from(store.erase(&claim).await?);
     }
+    store.scrub().await?;
     Ok(Json(json!({"deleted_conversations": conversations, "deleted_recordings": recordings})))
 }

@@ -54,7 +54,9 @@ impl Overview {
 
     /// `refusals` counts from the start.
     pub fn sample(&mut self, calls: usize, refusals: u64) {
-        let new = refusals - std::mem::replace(&mut self.refusals, refusals);
+        // Two versions sample during a reload, so a count may come late.
+        let new = refusals.saturating_sub(self.refusals);
+        self.refusals += new;
         let period = self.present();
         (period.peak_calls, period.refusals) = (period.peak_calls.max(calls), period.refusals + new);
         self.minutes = self.minutes.split_off(&(minute() - MINUTES_KEPT));

@@ -36,7 +36,8 @@ async fn the_cookie_is_good_only_on_the_consoles_own_requests() {
     let client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
     let sign_in =
         async |token| client.post(daemon.url("/console/")).form(&[("token", token)]).send().await.unwrap();
-    assert_eq!(sign_in("guess").await.status(), 401);
+    let long = "a".repeat(1 << 20);
+    assert_eq!([sign_in("guess").await.status(), sign_in(&long).await.status()], [401, 413]);
     let set = sign_in(ADMIN_TOKEN).await.headers()["set-cookie"].to_str().unwrap().to_owned();
     assert!(set.contains("HttpOnly; SameSite=Strict") && !set.contains(ADMIN_TOKEN), "{set}");
     let (cookie, own) = (set.split(';').next().unwrap(), daemon.url(""));

@@ -44,6 +44,14 @@ async fn list_search_and_erase(store: &str) -> Project {
     assert_eq!(senders(&daemon, "query=valise").await.len(), 3);
     assert_eq!(daemon.read("conversations/rest:b%2Fo%20b:1").await["sender_id"], "b/o b:1");
 
+    for metadata in [json!({"user_phone": "+17", "user_id": 42}), json!({"user_id": "later"})] {
+        let body = json!({"sender": "shared", "message": "/session_start", "metadata": metadata});
+        maestro_tests::http().post(daemon.url("/webhooks/rest/webhook")).json(&body).send().await.unwrap();
+    }
+    for (person, count) in [("%2B17", 1), ("42", 1), ("later", 1), ("shared", 1), ("4", 0), ("%25", 0)] {
+        let found = daemon.read(&format!("people/{person}")).await;
+        assert_eq!(found["conversations"].as_array().unwrap().len(), count, "{person}");
+    }
     let exported = daemon.read("people/%2B13").await;
     assert_contains(&exported.to_string(), "Où est ma Valise?");
     let erased = daemon.api(Method::DELETE, "people/%2B13", Value::Null).await;
@@ -54,6 +62,8 @@ async fn list_search_and_erase(store: &str) -> Project {
         ("/ann", 400),
         ("?cursor=x", 400),
         ("?limit=many", 400),
+        ("?channel=%00", 400),
+        ("/../people/%00", 400),
         ("/rest:cy/prompts/0", 404),
     ] {
         let refused =
@@ -71,13 +81,43 @@ async fn list_search_and_erase(store: &str) -> Project {
     project
 }
 
+fn on_disk(project: &Project) -> String {
+    let files = project.path().join(".maestro").read_dir().unwrap().flatten();
+    files.map(|file| String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into_owned()).collect()
+}
+
+#[tokio::test]
+async fn an_erasure_fails_rather_than_miss_and_does_not_wait_for_a_backup() {
+    let project = Project::small(&Model::start().await.integrations(REST)).with_admin_token();
+    let daemon = project.run().await;
+    let database = rusqlite::Connection::open(project.path().join(".maestro/maestro.db")).unwrap();
+    let full = "CREATE TRIGGER no_room BEFORE INSERT ON digests BEGIN SELECT RAISE(FAIL, 'no room'); END";
+    database.execute_batch(full).unwrap();
+    for sender in 0..8 {
+        let body = json!({"sender": sender, "message": "my valise", "metadata": {"user_id": "ann"}});
+        maestro_tests::http().post(daemon.url("/webhooks/rest/webhook")).json(&body).send().await.unwrap();
+    }
+    assert_eq!(senders(&daemon, "").await.len(), 8);
+    assert_eq!(daemon.admin_request(Method::DELETE, "/api/people/ann").send().await.unwrap().status(), 503);
+
+    database.execute_batch("DROP TRIGGER no_room; BEGIN").unwrap();
+    database.query_row("SELECT count(*) FROM events", [], |_| Ok(())).unwrap();
+    assert_eq!(daemon.api(Method::DELETE, "people/ann", Value::Null).await["deleted_conversations"], 8);
+    drop(database);
+    assert_contains(&on_disk(&project), "valise");
+    daemon.reload().await;
+    let swept = async {
+        while on_disk(&project).contains("valise") {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+    };
+    in_time("the next sweep", swept).await;
+}
+
 #[tokio::test]
 async fn conversations_are_listed_searched_and_erased_on_sqlite() {
     let project = list_search_and_erase("").await;
-    let files = project.path().join(".maestro").read_dir().unwrap().flatten();
-    let stored = String::from_iter(
-        files.map(|file| String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into_owned()),
-    );
+    let stored = on_disk(&project);
     assert!(stored.contains("my valise too") && !stored.contains("ma Valise") && !stored.contains("lost"));
 }
 

@@ -3,7 +3,7 @@
 use super::{BLOCK, PIN, bank, say_all, steps};
 use crate::reload::edit;
 use crate::tools::{REST, with_tool};
-use maestro_tests::{Answer, Daemon, Model, assert_contains};
+use maestro_tests::{Answer, Daemon, Model, Project, assert_contains};
 use serde_json::{Value, json};
 
 const CARD: &str = "4111 1111 1111 1111";
@@ -91,4 +91,36 @@ async fn prompts_and_logs_are_masked_and_logs_name_the_conversation() {
     let shown = (all_shown(&daemon, "rest:ann").await + &log).to_lowercase();
     assert_contains(&shown, "thanks, ms [private].");
     assert!(["okonkwo", "with an oh", "sk-01"].iter().all(|private| !shown.contains(private)), "{shown}");
+}
+
+#[tokio::test]
+async fn what_becomes_private_leaves_the_list_and_the_index_and_stays_hidden_once_its_step_is_gone() {
+    let project = Project::ledger(&Model::start().await.integrations(REST)).with_admin_token();
+    let daemon = project.run().await;
+    say_all(&daemon, "ann", &["Bill 70000001 is due", "/pay", "Is it 7654321?", "70000001"]).await;
+    let found = async || daemon.read("conversations?query=70000001").await["conversations"] != json!([]);
+    assert!(found().await);
+    for (file, from, to) in
+        [("memory.yml", "digits: 8", "digits: 8, pii: true"), ("skill.md", "id: ask,", "id: get,")]
+    {
+        edit(&project, &format!("skills/pay/{file}"), from, to);
+        daemon.reload().await;
+        let shown = all_shown(&daemon, "rest:ann").await;
+        assert_contains(&shown, "Bill [private] is due");
+        assert!(!found().await && !shown.contains("70000001") && !shown.contains("7654321"), "{shown}");
+    }
+}
+
+#[tokio::test]
+async fn a_value_that_goes_straight_to_a_tool_is_kept_out_of_the_log() {
+    let model = Model::start().await;
+    let project = with_tool(&model.integrations(REST), "print('got', ['to\\n' + how], flush=True)")
+        .with("skills/talk/memory.yml", "schema:\n  public:\n    how: {type: text, pii: true}\n");
+    let daemon = project.run().await;
+    model.will([
+        Answer::call("activate", json!({"target_id": "talk"})),
+        Answer::call("act", json!({"how": "Okonkwo"})),
+    ]);
+    daemon.say("ann", "I am Okonkwo").await;
+    assert_contains(&daemon.wait_for_log("got [").await, r"got ['to\n[private]']");
 }

@@ -7,7 +7,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use base64::prelude::*;
 use maestro_tests::carriers::{BOT_PHONE, Carrier, SECRET, twilio};
-use maestro_tests::{Project, assert_contains, http, python};
+use maestro_tests::{ADMIN_TOKEN, Project, assert_contains, http, python};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use tokio::sync::mpsc;
@@ -43,17 +43,39 @@ async fn start_api() -> (String, mpsc::UnboundedReceiver<Fields>) {
     (address, calls)
 }
 
-#[tokio::test]
-async fn a_placed_call_holds_a_line_and_knows_its_metadata_and_who_answered() {
-    let (api, mut calls) = start_api().await;
+/// With one line.
+async fn dialling_centre() -> (Centre, mpsc::UnboundedReceiver<Fields>) {
+    let (api, calls) = start_api().await;
     let set_up = |project: Project| {
         let keys = format!("account_sid: AC1, from_number: '{BOT_PHONE}', api_base: '{api}', auth_token");
         let settings = std::fs::read_to_string(project.path().join("integrations.yml")).unwrap();
         let settings =
             settings.replace("auth_token", &keys).replace("limits: {", "limits: {concurrent_calls: 1, ");
-        project.with("integrations.yml", &settings).with_env("MAESTRO_ADMIN_TOKEN", "admin")
+        project.with("integrations.yml", &settings).with_admin_token()
     };
-    let centre = Centre::open_with(GREET, GREETING, "", set_up).await;
+    (Centre::open_with(GREET, GREETING, "", set_up).await, calls)
+}
+
+#[tokio::test]
+async fn a_call_that_rings_during_a_reload_and_a_drain_is_answered() {
+    let (centre, mut calls) = dialling_centre().await;
+    let mut call = Carrier::Twilio.call(&centre.daemon).await;
+    centre.daemon.api(reqwest::Method::POST, "calls", json!({"to": call.from})).await;
+    centre.daemon.reload().await;
+    centre.daemon.signal("TERM").await;
+    centre.daemon.wait_for_log("calls=1").await;
+    // It rings for longer than a daemon without calls takes to stop.
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    (call.id, call.answer_url) = ("CA7".into(), Some(calls.recv().await.unwrap()["Url"].clone()));
+    let mut phone = call.dial();
+    phone.hear(time_to_say(&[GREETING])).await;
+    phone.hang_up().await;
+    assert_eq!(centre.daemon.exit_code().await, Some(0));
+}
+
+#[tokio::test]
+async fn a_placed_call_holds_a_line_and_knows_its_metadata_and_who_answered() {
+    let (centre, mut calls) = dialling_centre().await;
     let place = async |token: &str, order: Value, status: u16| {
         let request = http().post(centre.daemon.url("/api/calls")).bearer_auth(token).json(&order);
         let response = request.send().await.unwrap();
@@ -63,12 +85,12 @@ async fn a_placed_call_holds_a_line_and_knows_its_metadata_and_who_answered() {
     let mut call = Carrier::Twilio.call(&centre.daemon).await;
     let plain = json!({"to": call.from});
     place(SECRET, plain.clone(), 401).await;
-    place("admin", json!({"to": "my mother"}), 400).await;
-    place("admin", json!({"to": call.from, "metdata": {}}), 400).await;
-    assert_contains(&place("admin", json!({"to": UNKNOWN_NUMBER}), 502).await, "Not a valid number");
+    place(ADMIN_TOKEN, json!({"to": "my mother"}), 400).await;
+    place(ADMIN_TOKEN, json!({"to": call.from, "metdata": {}}), 400).await;
+    assert_contains(&place(ADMIN_TOKEN, json!({"to": UNKNOWN_NUMBER}), 502).await, "Not a valid number");
 
-    place("admin", plain.clone(), 201).await;
-    assert_contains(&place("admin", plain, 429).await, "concurrent_calls");
+    place(ADMIN_TOKEN, plain.clone(), 201).await;
+    assert_contains(&place(ADMIN_TOKEN, plain, 429).await, "concurrent_calls");
     let unanswered = calls.recv().await.unwrap();
     assert!(!unanswered.contains_key("MachineDetection"));
     let status = twilio::request(&call, &unanswered["StatusCallback"], &[("CallStatus", "no-answer")]);
@@ -76,7 +98,7 @@ async fn a_placed_call_holds_a_line_and_knows_its_metadata_and_who_answered() {
 
     let metadata = json!({"order": "A-17", "user_phone": "+15555550666"});
     let order = json!({"to": call.from, "machine_detection": true, "metadata": metadata});
-    assert_eq!(place("admin", order, 201).await, r#"{"call_id":"CA7"}"#);
+    assert_eq!(place(ADMIN_TOKEN, order, 201).await, r#"{"call_id":"CA7"}"#);
     let placed = calls.recv().await.unwrap();
     assert_eq!([&placed["To"], &placed["MachineDetection"]], [&call.from, "Enable"]);
     (call.id, call.answer_url) = ("CA7".into(), Some(placed["Url"].clone()));

@@ -78,3 +78,27 @@ async fn a_turn_outlasts_a_restart_of_postgres() {
     };
     assert_contains(&tokio::join!(daemon.say("ann", "10000001"), restart).0, "Paid 10000001.");
 }
+
+#[tokio::test]
+async fn postgres_is_reached_by_tls_that_a_private_authority_vouches_for() {
+    let (mut postgres, model) = (Postgres::start().await, Model::start().await);
+    let (port, authority) = postgres.require_tls().await;
+    let trusting = format!("sslrootcert={}", authority.display());
+    let project = |host: &str, options: &str| {
+        let store = format!("store: {{url: 'postgres://maestro:hush@{host}:{port}/postgres?{options}'}}");
+        Project::ledger(&model.integrations(&format!("channels: {{rest: {{}}}}\n{store}")))
+    };
+    for (host, options, cause) in [
+        ("127.0.0.1", "sslmode=disable", "no encryption"),
+        ("127.0.0.1", "sslmode=verify-full&sslrootcert=system", "UnknownIssuer"),
+        ("localhost", &trusting, "not valid for name"),
+        ("127.0.0.1", "sslrootcert=absent.pem", "the certificates of absent.pem"),
+        ("127.0.0.1", "sslrootcert=agent.yml", "it has none"),
+        ("127.0.0.1", "sslcert=mine.pem", "client certificate"),
+    ] {
+        let refused = project(host, options).maestro(&["store", "backup", "saved.db"], "").await.failed(1);
+        assert!(refused.contains(cause) && !refused.contains("hush"), "{refused}");
+    }
+    let project = project("127.0.0.1", &format!("{trusting}&sslmode=verify-ca"));
+    assert_eq!(project.run().await.say("ann", "/pay").await, "Which bill?");
+}

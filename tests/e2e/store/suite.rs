@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use maestro_core::ConversationId;
 use maestro_core::event::Record;
-use maestro_core::store::{Origin, Place, Receipt, Store, StoreError};
+use maestro_core::store::{Digest, Filter, Origin, Place, Receipt, Store, StoreError};
 use maestro_tests::{Postgres, assert_contains, in_time};
 use serde_json::json;
 use std::time::Duration;
@@ -56,6 +56,7 @@ async fn suite(url: Option<String>) {
     each_report_goes_to_one_node(&nodes).await;
     a_restore_gives_back_what_a_backup_saw(&nodes).await;
     only_sessions_that_ended_before_the_cutoff_are_forgotten(&nodes).await;
+    a_late_digest_of_an_erased_conversation_is_not_kept(&nodes).await;
 }
 
 #[tokio::test]
@@ -215,6 +216,23 @@ async fn only_sessions_that_ended_before_the_cutoff_are_forgotten(Nodes { one, t
         rusqlite::Connection::open(file).unwrap().query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()
     };
     assert_eq!(tokio::task::spawn_blocking(kept).await.unwrap(), "2,3,4,5,6");
+}
+
+async fn a_late_digest_of_an_erased_conversation_is_not_kept(Nodes { one, two, .. }: &Nodes) {
+    let latest = async || two.list(Filter { limit: 1, ..Filter::default() }).await.unwrap().remove(0);
+    append(one, &id("erased"), vec![event(0, 900, "session_started")]).await.unwrap();
+    let erased = latest().await;
+    assert!(one.erase(&one.claim(&erased.id, None).await.unwrap().0).await.unwrap());
+    append(one, &id("next"), vec![event(0, 901, "session_started")]).await.unwrap();
+    let next = latest().await;
+    for (listed, expected) in [(erased, None), (next, Some(json!("next")))] {
+        let (row, started_at, summary) = (listed.row, listed.started_at, json!(listed.id.sender));
+        let (people, words) = Default::default();
+        two.keep_digests(vec![Digest { row, started_at, next_seq: 1, masking: 0, people, words, summary }])
+            .await
+            .unwrap();
+        assert_eq!(latest().await.summary, expected);
+    }
 }
 
 #[tokio::test]

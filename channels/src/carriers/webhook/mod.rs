@@ -155,6 +155,7 @@ impl<D: Dialect> Webhook<D> {
         call_id: &str,
         admit: impl Future<Output = Result<Admitted, Refusal>>,
     ) -> Result<Response, Refusal> {
+        let _holds_a_stop = self.channel.hub.sockets.token();
         let token = match self.tickets.reissue(call_id).await? {
             Some(token) => token,
             None => {
@@ -169,6 +170,8 @@ impl<D: Dialect> Webhook<D> {
 
     async fn answer(&self, request: Request) -> Result<Response, Refusal> {
         let (request, body) = request.into_parts();
+        // Before the gate, so that a drain waits for each call that has passed it.
+        let _holds_a_stop = self.channel.hub.sockets.token();
         self.channel.gate.admit(&self.channel.hub, &request)?;
         self.check_password(&request)?;
         let (request, server_url, Notice { call, .. }) =

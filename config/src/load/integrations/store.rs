@@ -13,9 +13,10 @@ pub fn read(section: Field) -> StoreSettings {
         url.error("`store.url` is not a PostgreSQL URL", "write `postgres://user:password@host/database`");
     }
     // Elsewhere a bare number means seconds, and `m` minutes. Here it would delete what was meant to be kept.
-    let has_unit = retention.spelling().is_some_and(|text| text.contains(['d', 'h', 'D', 'H']));
-    let kept = retention.duration();
-    if kept.is_some_and(|kept| !has_unit || kept < Duration::from_secs(3600)) {
+    let has_unit = |text: &str| text.chars().find(|c| c.is_alphabetic()).is_some_and(|c| "dhDH".contains(c));
+    let lacks_unit = retention.spelling().is_some_and(|text| !has_unit(text));
+    let kept = if lacks_unit { None } else { retention.duration() };
+    if lacks_unit || kept.is_some_and(|kept| kept < Duration::from_secs(3600)) {
         retention.error("`retention` must be in days or hours", "write a time such as `90d`");
     }
     StoreSettings { url: url.filled().setting(), retention: kept }
