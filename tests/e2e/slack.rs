@@ -94,6 +94,40 @@ async fn nodes_answer_a_message_once_and_take_over_from_one_that_dies() {
 }
 
 #[tokio::test]
+async fn a_node_that_thaws_does_not_answer_what_another_has_answered() {
+    let postgres = maestro_tests::Postgres::start().await;
+    let Workspace { project, model, slack: _slack, .. } = workspace(EVENTS_API).await;
+    let settings = format!("{}\nlimits: {{messages_per_sender: 1/s}}\nchannels:", postgres.setting());
+    crate::reload::edit(&project, "integrations.yml", "channels:", &settings);
+    let until = async |letter: &str| {
+        let sql = format!("SELECT 1 FROM inbox WHERE {letter}");
+        in_time(letter, async { while postgres.query(&sql).await.is_empty() {} }).await;
+    };
+    let frozen = project.run().await;
+    model.hold(true);
+    for ts in ["1.1", "1.2", "1.3"] {
+        deliver(&frozen, &message(ts, "hi", json!({}))).await;
+    }
+    model.hold(false);
+    // The limit keeps it waiting here, between the letter and its turn.
+    until("id = 3 AND begun_at IS NOT NULL").await;
+    frozen.signal("STOP").await;
+    postgres
+        .query("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'maestro'")
+        .await;
+    let other = project.run().await;
+    until("id = 3 AND payload IS NULL").await;
+    other.kill().await;
+    frozen.signal("CONT").await;
+    deliver(&frozen, &message("1.4", "hi", json!({}))).await;
+    until("id = 4 AND payload IS NULL").await;
+    assert_eq!(
+        postgres.query("SELECT count(*) FROM events WHERE record::json ->> 'event' = 'user'").await,
+        "4"
+    );
+}
+
+#[tokio::test]
 async fn only_fresh_signed_requests_are_taken() {
     let Workspace { project, .. } = workspace(EVENTS_API).await;
     let daemon = project.run().await;

@@ -69,7 +69,8 @@ impl Slack {
         let (agent, incoming) = (&self.hub.agent, serde_json::from_str::<Incoming>(&letter.payload)?);
         let mut input = Some(UserInput::Text(incoming.text.clone()));
         if let Some(begun_at) = letter.begun_at {
-            for record in agent.session_log(id).await?.into_iter().filter(|record| record.seq >= begun_at) {
+            let (log, begun) = (agent.session_log(id).await?, begun_at..letter.log_end);
+            for record in log.into_iter().filter(|record| begun.contains(&record.seq)) {
                 match record.event {
                     Event::User { .. } => input = Some(UserInput::Resume),
                     Event::Bot { message, .. } if Some(message.id) > letter.delivered => {
@@ -87,19 +88,29 @@ impl Slack {
                 &[],
             )
             .await;
-        } else if let Some(input) = input {
-            self.run_turn(id, &letter, &incoming, input).await?;
+        } else if let Some(input) = input
+            && !self.run_turn(id, &letter, &incoming, input).await?
+        {
+            // If the log has moved, the letter is looked at again at once.
+            let log_end = agent.session_log(id).await?.last().map_or(0, |record| record.seq + 1);
+            return if log_end == letter.log_end {
+                Err("its turn could not be stored".into())
+            } else {
+                Ok(())
+            };
         }
         Ok(agent.store().close_letter(letter.id).await?)
     }
 
+    /// Gives whether it ran to its end. It does not begin if the log has moved, since this node may have lost its
+    /// lock to one that has answered.
     async fn run_turn(
         &self,
         id: &ConversationId,
         letter: &Letter,
         incoming: &Incoming,
         input: UserInput,
-    ) -> Outcome {
+    ) -> Outcome<bool> {
         // It has been acknowledged, so the limit can only delay it.
         while let Err(refusal) = self.hub.limiter.message(id, None) {
             sleep(Duration::from_secs(refusal.retry_after.unwrap_or(1))).await;
@@ -110,20 +121,17 @@ impl Slack {
             ("thread_id", json!(incoming.thread)),
         ];
         let metadata = Map::from_iter(metadata.map(|(name, value)| (name.into(), value)));
-        let mut replies = self
-            .hub
-            .latest
-            .agent()
-            .conversation(id.clone(), Medium::Text)
-            .submit(Turn { input, metadata })?;
-        loop {
-            match replies.next().await.ok_or("its turn could not be stored")? {
+        let conversation = self.hub.latest.agent().conversation(id.clone(), Medium::Text);
+        let mut replies = conversation.submit_at(Turn { input, metadata }, letter.log_end)?;
+        while let Some(reply) = replies.next().await {
+            match reply {
                 // The apology for a turn that was not stored. This one will be tried again instead.
                 Reply::Message(BotMessage { id: MessageId::MAX, .. }) | Reply::Delta { .. } => {}
                 Reply::Message(message) => self.deliver(letter, incoming, message).await,
-                Reply::Done(_) => return Ok(()),
+                Reply::Done(_) => return Ok(true),
             }
         }
+        Ok(false)
     }
 
     async fn deliver(&self, letter: &Letter, incoming: &Incoming, message: BotMessage) {

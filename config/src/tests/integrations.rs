@@ -333,3 +333,14 @@ fn speech_engines_are_an_ordered_list_with_limits_and_each_needs_its_own_keys() 
         "error config.invalid_value integrations.yml:8 | `concurrent`",
     ]);
 }
+
+#[test]
+fn a_retention_is_in_days_or_hours() {
+    let keeping = |time| with_channels(&format!("  rest:\nstore: {{retention: {time}}}\n"));
+    for time in ["90", "90m", "3 months", "1y", "7776000 seconds", "0.5h"] {
+        keeping(time).finds(&["error config.invalid_value integrations.yml:4 | in days or hours"]);
+    }
+    for time in ["2d", "2 days", "48h"] {
+        assert_eq!(keeping(time).finds(&[]).integrations.store.retention, Some(Duration::from_secs(172_800)));
+    }
+}

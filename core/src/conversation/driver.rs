@@ -108,7 +108,9 @@ impl Driver {
         };
         let result = async {
             let mut driver = Self::claim(awake, conversation).await?;
+            let log_end = driver.orchestrator.state().next_seq;
             match request {
+                Request::Turn(queued) if queued.log_end.is_some_and(|wanted| wanted != log_end) => {}
                 Request::Turn(queued) => driver.run_turn(*queued).await?,
                 Request::Cut { message, heard } => {
                     driver.orchestrator.handle(Input::Cut { message, heard }, Clock::start().now());

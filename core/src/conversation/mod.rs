@@ -50,6 +50,8 @@ pub(crate) enum Request {
 pub(crate) struct QueuedTurn {
     conversation: Conversation,
     turn: Turn,
+    /// Where the log must end for it to run.
+    log_end: Option<u64>,
     /// The limits on a turn bound it. A reader that stalls must not hold up a tool.
     replies: mpsc::UnboundedSender<Reply>,
     control: watch::Receiver<Control>,
@@ -85,13 +87,18 @@ impl Conversation {
 
     /// Runs a turn to its end, whether or not the replies are read.
     pub fn submit(&self, turn: Turn) -> Result<Replies, Busy> {
-        self.enqueue(turn, true)
+        self.enqueue(turn, true, None)
+    }
+
+    /// As [`Self::submit`], if the log still ends just before `log_end`. Else nothing runs, and no reply comes.
+    pub fn submit_at(&self, turn: Turn, log_end: u64) -> Result<Replies, Busy> {
+        self.enqueue(turn, true, Some(log_end))
     }
 
     /// Starts a turn on a copy of the state. Its replies may be prepared but not played, and it runs no tool
     /// and stores nothing until [`Replies::commit`]. Dropping the replies before that abandons it.
     pub fn propose(&self, turn: Turn) -> Result<Replies, Busy> {
-        self.enqueue(turn, false)
+        self.enqueue(turn, false, None)
     }
 
     /// Reports that the caller heard only the first `heard` bytes of a message. A message counts as heard
@@ -120,13 +127,19 @@ impl Conversation {
         self.agent.project().integrations.outage_destination().is_some()
     }
 
-    fn enqueue(&self, turn: Turn, committed: bool) -> Result<Replies, Busy> {
+    fn enqueue(&self, turn: Turn, committed: bool, log_end: Option<u64>) -> Result<Replies, Busy> {
         let (sender, replies) = mpsc::unbounded_channel();
         let (control, watcher) = watch::channel(Control { committed, interrupted: false });
         self.agent.with_inbox(self, |inbox| {
             let _place = inbox.places.clone().try_acquire_owned().map_err(|_| Busy)?;
-            let queued =
-                QueuedTurn { conversation: self.clone(), turn, replies: sender, control: watcher, _place };
+            let queued = QueuedTurn {
+                conversation: self.clone(),
+                turn,
+                log_end,
+                replies: sender,
+                control: watcher,
+                _place,
+            };
             inbox.requests.send(Request::Turn(Box::new(queued))).map_err(|_| Busy)
         })?;
         Ok(Replies { replies, control })

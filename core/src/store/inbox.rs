@@ -22,6 +22,8 @@ pub struct Letter {
     pub payload: String,
     /// Where its turn starts in the log, if an earlier attempt may have begun it.
     pub begun_at: Option<u64>,
+    /// Where the log ended when the letter was opened.
+    pub log_end: u64,
     /// The last reply that was delivered.
     pub delivered: Option<MessageId>,
 }
@@ -67,19 +69,21 @@ impl Store {
                               WHERE channel = ?1 AND sender = ?2 AND payload IS NOT NULL ORDER BY id LIMIT 1";
         let id = id.clone();
         self.query(move |database| {
+            // First, so that whatever another node does with the letter from now on lies beyond it.
+            let log_end = log::next_seq(database, &id)?;
             let mut oldest = database.rows(OLDEST, &[&id.channel, &id.sender], |row| {
                 let position = |column| row.get::<Option<i64>>(column).map(|at| at.map(i64::cast_unsigned));
                 Ok(Letter {
                     id: row.get(0)?,
                     payload: row.get(1)?,
                     begun_at: position(2)?,
+                    log_end,
                     delivered: position(3)?,
                 })
             })?;
             if let Some(letter) = oldest.first().filter(|letter| letter.begun_at.is_none()) {
-                let begins_at = log::next_seq(database, &id)?.cast_signed();
-                database
-                    .execute("UPDATE inbox SET begun_at = ?1 WHERE id = ?2", &[&begins_at, &letter.id])?;
+                const BEGIN: &str = "UPDATE inbox SET begun_at = ?1 WHERE id = ?2 AND begun_at IS NULL";
+                database.execute(BEGIN, &[&log_end.cast_signed(), &letter.id])?;
             }
             Ok(oldest.pop())
         })
