@@ -35,15 +35,32 @@ async fn a_task_is_finished_on_open_speakers_and_the_next_speaker_starts_clean()
 }
 
 #[tokio::test]
-async fn a_person_interrupts_once_the_echo_is_cancelled() {
+async fn a_person_interrupts_once_the_echo_is_cancelled_and_the_echo_after_a_stall_does_not() {
     let (_alone, room) = (real_time().await, Room::open().await);
-    let greeting = "Please note that our opening hours have changed. ".repeat(20);
+    let greeting = "Please note that our opening hours have changed. ".repeat(40);
     let responses = format!("responses:\n  utter_greet:\n    - text: {greeting}\n");
     let project = bank_in(&room).with("responses.yml", &responses);
     let mut talk = project.talk(&["--log", "info"]);
     talk.wait_for("can be interrupted").await;
-    room.say("Wait, stop. I want to block my debit card.").await;
-    talk.wait_for("The agent was interrupted").await;
+    // Each stall moves the echo.
+    for (signal, lasting) in [("-STOP", 250), ("-CONT", 900)].repeat(4) {
+        let id = talk.process.id().unwrap().to_string();
+        assert!(Command::new("kill").args([signal, &id]).status().await.unwrap().success());
+        tokio::time::sleep(Duration::from_millis(lasting)).await;
+    }
+    talk.wait_for("can be interrupted").await;
+    assert!(talk.turns().is_empty());
+    // On a busy machine another stall may mute the microphone again.
+    let interrupting = async {
+        loop {
+            room.say("Wait, stop. I want to block my debit card.").await;
+            tokio::time::sleep(Duration::from_secs(4)).await;
+        }
+    };
+    tokio::select! {
+        () = interrupting => {}
+        () = talk.wait_for("The agent was interrupted") => {}
+    }
     talk.wait_for("you> ").await;
     assert!(!talk.turns()[0].contains("hours"));
 }

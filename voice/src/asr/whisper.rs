@@ -132,10 +132,10 @@ impl Whisper {
     }
 }
 
-/// Whether its first words come again at once.
+/// Whether its first words come again at once, or at its end.
 fn starts_over(text: &str) -> bool {
     let said = words(text);
-    (2..=said.len() / 2).any(|length| said[length..].starts_with(&said[..length]))
+    (2..said.len().saturating_sub(1)).any(|at| said.iter().zip(&said[at..]).take(at).all(|(a, b)| a == b))
 }
 
 /// Drops descriptions of sounds, and sentences that the decoder repeated. An area code keeps its brackets.
@@ -178,6 +178,7 @@ mod tests {
     #[test]
     fn a_loop_is_told_from_a_doubled_word() {
         assert!(starts_over("someone has my card someone has my card someone") && starts_over("4, 8. 4, 8."));
+        assert!(starts_over("What is my balance? What is"));
         assert!(!starts_over("No, no, block it.") && !starts_over("4 4 2 1") && !starts_over(""));
     }
 

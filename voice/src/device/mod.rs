@@ -218,6 +218,7 @@ impl Owner {
                     room.play(&frame);
                     marks.into_iter().for_each(|mark| _ = self.heard.try_send(Heard::Mark(mark)));
                 }
+                Ok(Report::Gap) => room.lose_track(),
                 Ok(Report::Gone) | Err(_) => return,
             }
         }

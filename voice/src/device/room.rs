@@ -21,6 +21,8 @@ const TRIAL: usize = 100;
 const FIRST_VERDICT: usize = LONGEST_DELAY + TRIAL / 2;
 /// Longer than the bot's pauses between sentences.
 const LONGEST_GAP: usize = 60;
+/// With more than this played and nothing heard, the microphone's thread has been held up.
+const LONGEST_LAG: usize = 12;
 /// Of a trial, with a sound left in them.
 const FEW_LEAKS: usize = 3;
 const MANY_LEAKS: usize = 12;
@@ -36,6 +38,10 @@ pub struct Room {
     canceller: Option<AudioProcessing>,
     /// The loudest frame played since the last that was heard.
     playing: f32,
+    /// Frames played since then.
+    unanswered: usize,
+    /// Frames to come that were captured a while ago, and the loudest that was played in that time.
+    backlog: (usize, f32),
     history: VecDeque<Powers>,
     delay: usize,
     /// Since the bot was last audible, and since it began to speak.
@@ -68,6 +74,8 @@ impl Room {
         Self {
             canceller,
             playing: 0.0,
+            unanswered: 0,
+            backlog: (0, 0.0),
             history: VecDeque::new(),
             delay: USUAL_DELAY,
             silent_for: REST_AFTER,
@@ -79,7 +87,17 @@ impl Room {
         }
     }
 
+    /// A gap in either stream moves the echo, which comes through until the canceller has found it again.
+    pub fn lose_track(&mut self) {
+        if std::mem::take(&mut self.is_trusted) {
+            tracing::debug!("the sound had a gap, so for a moment the agent cannot be interrupted");
+        }
+        self.speaking_for = 0;
+        self.delay = self.delay.max(USUAL_DELAY);
+    }
+
     pub fn play(&mut self, frame: &Frame) {
+        self.unanswered += 1;
         self.playing = self.playing.max(power(frame));
         if let Some(canceller) = self.working_canceller() {
             canceller.process_render_i16(frame, &mut [0; FRAME]).expect("the frame has the stream's size");
@@ -88,11 +106,18 @@ impl Room {
 
     /// `button` is that of push-to-talk, if there is one.
     pub fn hear(&mut self, frame: &Frame, button: Option<bool>) -> Frame {
+        let lag = std::mem::take(&mut self.unanswered);
+        if lag > LONGEST_LAG {
+            self.backlog = (lag, self.playing);
+            self.lose_track();
+        }
         let mut left = *frame;
         if let Some(canceller) = self.working_canceller() {
             canceller.process_capture_i16(frame, &mut left).expect("the frame has the stream's size");
         }
-        self.follow(Powers { played: self.playing, heard: power(frame), left: power(&left) });
+        let played = if self.backlog.0 > 0 { self.playing.max(self.backlog.1) } else { self.playing };
+        self.backlog.0 = self.backlog.0.saturating_sub(1);
+        self.follow(Powers { played, heard: power(frame), left: power(&left) });
         // The two streams come in blocks of several frames, so one's level is carried over the other's block.
         self.playing /= 2.0;
         let may_echo = self.silent_for < self.delay + REVERBERATION;
@@ -226,6 +251,48 @@ mod tests {
         assert!(room.working_canceller().is_none());
         let (echo, _) = play_scene(&mut room, 180, false);
         assert!(echo < 150.0 && room.is_trusted, "{echo}");
+    }
+
+    /// At a point in the bot's speech the speaker runs dry, or the microphone's frames come late.
+    #[test]
+    fn the_bot_is_not_heard_after_either_stream_has_stalled() {
+        let mut bot = speech(&["conf-onlyperson", "agent-pass"]);
+        bot.truncate(bot.iter().rposition(|sample| sample.abs() > 2000).unwrap());
+        let end = bot.len() / FRAME;
+        bot.resize(bot.len() + 32_000, 0);
+        for (stall, runs_dry) in [(end - 80..end - 72, true), (end - 30..end + 40, false)] {
+            let mut heard: Vec<i16> = [&[0; 12 * FRAME], &bot[..]].concat();
+            if runs_dry {
+                let at = (stall.start + 12) * FRAME;
+                heard.splice(at..at, vec![0; stall.len() * FRAME]);
+            }
+            let (mut room, mut waiting, mut loudest) = (Room::new(true), Vec::new(), 0.0);
+            for (at, (played, heard)) in bot.as_chunks().0.iter().zip(heard.as_chunks().0).enumerate() {
+                assert!(at != stall.start || room.is_trusted);
+                if runs_dry && at == stall.end {
+                    room.lose_track();
+                }
+                room.play(played);
+                waiting.push(heard);
+                if runs_dry || !stall.contains(&at) {
+                    loudest = waiting.drain(..).map(|it| rms(&room.hear(it, None))).fold(loudest, f32::max);
+                }
+            }
+            assert!(loudest < 150.0, "{loudest} {runs_dry}");
+        }
+    }
+
+    #[test]
+    fn a_microphone_with_long_blocks_is_heard_again_after_the_bot() {
+        let (mut room, sound) = (Room::new(true), speech(&["agent-pass"]));
+        let mut passed = Vec::new();
+        for block in 0..8 {
+            for frame in &sound.as_chunks().0[20..40] {
+                room.play(if block == 0 { frame } else { &[0; FRAME] });
+            }
+            passed = sound.as_chunks().0[20..40].iter().flat_map(|frame| room.hear(frame, None)).collect();
+        }
+        assert!(rms(&passed) > 150.0);
     }
 
     #[test]

@@ -31,6 +31,8 @@ pub enum Report {
     /// Mono, at the device's rate.
     Captured(Vec<i16>),
     Played(Box<Frame>, Vec<u64>),
+    /// The speaker ran dry, or the microphone overflowed.
+    Gap,
     Gone,
 }
 
@@ -126,10 +128,10 @@ fn block_size(config: &SupportedStreamConfig) -> BufferSize {
 /// Other errors pass, or else show as a stream that has stopped.
 fn report_loss(reports: &SyncSender<Report>) -> impl FnMut(cpal::Error) + Send + 'static {
     let reports = reports.clone();
-    move |error| {
-        if matches!(error.kind(), ErrorKind::DeviceNotAvailable | ErrorKind::StreamInvalidated) {
-            _ = reports.try_send(Report::Gone);
-        }
+    move |error| match error.kind() {
+        ErrorKind::DeviceNotAvailable | ErrorKind::StreamInvalidated => _ = reports.try_send(Report::Gone),
+        ErrorKind::Xrun => _ = reports.try_send(Report::Gap),
+        _ => {}
     }
 }
 
