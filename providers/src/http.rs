@@ -36,6 +36,8 @@ pub fn client(url: &Url) -> Result<Client, String> {
     if url.scheme() == "http" {
         // Reading the system's certificates is most of the cost of a client.
         builder = builder.tls_certs_only([]);
+        // Each request of a burst has had a connection of its own, and without TLS a new one is cheap.
+        builder = builder.pool_idle_timeout(Duration::from_secs(30));
     }
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {

@@ -26,9 +26,15 @@ impl Agent {
     pub async fn conversations(&self, mut filter: Filter, query: &str) -> Result<Vec<Listed>, StoreError> {
         filter.words = words_of(query).collect();
         if !filter.words.is_empty() {
-            self.summarized(Filter { limit: MOST_CAUGHT_UP, ..Filter::default() }).await?;
+            let mut latest = self.list(Filter { limit: MOST_CAUGHT_UP, ..Filter::default() }).await?;
+            // Searching has to work on a full disk too.
+            if let Err(error) = self.store().keep_digests(self.summarize(&mut latest).await?).await {
+                tracing::debug!("the search index cannot be written: {error}");
+            }
         }
-        self.summarized(filter).await
+        // Those that lack a summary are under way, so theirs is not worth keeping.
+        let mut page = self.list(filter).await?;
+        self.summarize(&mut page).await.map(|_| page)
     }
 
     /// Those of a sender, and those in which any session's metadata names the person. It fails rather than miss one.
@@ -49,15 +55,6 @@ impl Agent {
             before = Some(last.place());
             self.store().keep_digests(self.summarize(&mut stale).await?).await?;
         }
-    }
-
-    async fn summarized(&self, filter: Filter) -> Result<Vec<Listed>, StoreError> {
-        let mut page = self.list(filter).await?;
-        // It is only a cache, and the list has to work on a full disk too.
-        if let Err(error) = self.store().keep_digests(self.summarize(&mut page).await?).await {
-            tracing::debug!("the search index cannot be written: {error}");
-        }
-        Ok(page)
     }
 
     async fn list(&self, filter: Filter) -> Result<Vec<Listed>, StoreError> {

@@ -114,6 +114,9 @@ fn copy(tables: &[Table], from: &mut Database, to: &mut Database) -> Result<i64>
             let sql = format!("SELECT setval(pg_get_serial_sequence(?1, 'id'), max(id)) FROM {table}");
             to.execute(&sql, &[name])?;
         }
+        if matches!(to, Database::Postgres(_)) {
+            to.script(&format!("ANALYZE {table}"))?;
+        }
     }
     Ok(to.value("SELECT count(*) FROM conversations", &[])?.unwrap_or(0))
 }

@@ -145,13 +145,15 @@ impl Store {
 fn list(database: &mut Database, filter: &Filter) -> Result<Vec<Listed>> {
     let Filter { channel, person, words, masking, stale_since, before, limit } = filter;
     let words = &words[..words.len().min(MOST_WORDS)];
+    // `+` and `coalesce` make each planner find the matches once, and then walk the conversations latest first.
     let (has_words, wanted) = match database {
         Database::Sqlite(_) => (
             "+id IN (SELECT rowid FROM digest_words WHERE digest_words MATCH ?)",
             format!("\"{}\"*", words.join("\" \"")),
         ),
         Database::Postgres(_) => (
-            "array_to_tsvector(string_to_array(words, ' ')) @@ CAST(CAST(? AS TEXT) AS tsquery)",
+            "coalesce(id IN (SELECT conversation FROM digests
+                             WHERE array_to_tsvector(string_to_array(words, ' ')) @@ CAST(CAST(? AS TEXT) AS tsquery)), false)",
             format!("'{}':*", words.join("' & '")),
         ),
     };

@@ -15,8 +15,10 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 /// The server ends the session of a node that is frozen or cut off, and that frees its locks.
 const SESSION: &str = "
     SET idle_session_timeout = '10s'; SET idle_in_transaction_session_timeout = '10s';
-    SET client_min_messages = warning";
+    SET work_mem = '64MB'; SET jit = off; SET client_min_messages = warning";
 pub const PING_EVERY: Duration = Duration::from_secs(2);
+/// Most work cannot be repeated, so after this long it is first asked whether the server is still there.
+const TRUST_FOR: Duration = Duration::from_millis(100);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const PEER_DEADLINE: Duration = Duration::from_secs(15);
 /// Work waits this long for a server that is restarting. Later in an outage, it fails at once.
@@ -144,7 +146,7 @@ impl Postgres {
 
     /// Keeps the session alive, or starts another, which holds no lock.
     pub fn stay_connected(&mut self) -> Result<()> {
-        let is_due = self.pinged_at.elapsed() >= PING_EVERY;
+        let is_due = self.pinged_at.elapsed() >= TRUST_FOR;
         if !self.client.is_closed() && (!is_due || self.answers()) {
             return Ok(());
         }
@@ -168,7 +170,7 @@ impl Postgres {
     pub fn answers(&mut self) -> bool {
         let answers = self.client.is_valid(PEER_DEADLINE).is_ok();
         // After a failure, the next use asks again.
-        self.pinged_at = Instant::now() - if answers { Duration::ZERO } else { PING_EVERY };
+        self.pinged_at = Instant::now() - if answers { Duration::ZERO } else { TRUST_FOR };
         answers
     }
 

@@ -101,7 +101,7 @@ pub async fn overload() {
 /// The daemon's CPU at 300 calls, alone and while it is watched as the console and Prometheus do.
 pub async fn watched() {
     let project = centre(&[Carrier::Twilio], 400).await;
-    for is_watched in [false, true, false, true] {
+    for is_watched in [false, true].repeat(3) {
         let daemon = project.run().await;
         let watch = async {
             let mut events = daemon.admin_request(Method::GET, "/api/events").send().await.unwrap();
@@ -113,7 +113,7 @@ pub async fn watched() {
                     if let Some(id) = latest.as_str() {
                         daemon.read(&format!("conversations/{id}")).await;
                     }
-                    sleep(Duration::from_secs(2)).await;
+                    sleep(Duration::from_secs(3)).await;
                 }
             };
             tokio::join!(poll, async { while events.chunk().await.unwrap().is_some() {} });

@@ -18,8 +18,9 @@ pub struct Payers {
     pub addresses: RefCell<Vec<String>>,
     pub is_over: Cell<bool>,
     last_bill: Cell<u32>,
-    /// By sender, each acknowledged message and reply, in order.
-    told: RefCell<HashMap<String, Vec<String>>>,
+    /// By sender, the acknowledged messages and the replies, each in order. They are kept apart because the news
+    /// of an unknown outcome is logged before the message that brings it.
+    told: RefCell<HashMap<usize, [Vec<String>; 2]>>,
     /// The sender and the time of each acknowledged turn.
     pub acknowledged: RefCell<Vec<(usize, Instant)>>,
 }
@@ -50,9 +51,9 @@ impl Payers {
         let replies: Vec<Value> = request.send().await.ok()?.error_for_status().ok()?.json().await.ok()?;
         let texts = replies.iter().map(|reply| reply["text"].as_str().unwrap());
         let mut told = self.told.borrow_mut();
-        told.entry(payer.to_string())
-            .or_default()
-            .extend([message].into_iter().chain(texts).map(String::from));
+        let [messages, answers] = told.entry(payer).or_default();
+        messages.push(message.into());
+        answers.extend(texts.map(String::from));
         self.acknowledged.borrow_mut().push((payer, Instant::now()));
         Some(())
     }
@@ -70,12 +71,10 @@ impl Payers {
             )
         };
         for (sender, told) in self.told.take() {
-            let texts = events(
-                "coalesce(record ->> 'text', record ->> '$.message.text')",
-                &format!("sender = '{sender}'"),
-            );
-            let mut stored = texts.into_iter();
-            assert!(told.iter().all(|text| stored.any(|it| it == *text)), "sender {sender} lost a turn");
+            for (told, place) in told.iter().zip(["record ->> 'text'", "record ->> '$.message.text'"]) {
+                let mut stored = events(place, &format!("sender = '{sender}'")).into_iter();
+                assert!(told.iter().all(|text| stored.any(|it| it == *text)), "sender {sender} lost a turn");
+            }
         }
         let settled = project.settled();
         let started = HashSet::<_>::from_iter(events(
