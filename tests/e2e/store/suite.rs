@@ -255,6 +255,16 @@ async fn a_claim_outlasts_a_restart_of_postgres_unless_another_node_took_it() {
 }
 
 #[tokio::test]
+async fn the_first_write_after_a_connection_is_lost_succeeds() {
+    let (postgres, folder) = (Postgres::start().await, tempfile::tempdir().unwrap());
+    let store = Store::open(Place::new(folder.path(), Some(&postgres.url())).unwrap()).await.unwrap();
+    let end = "SELECT pg_terminate_backend(pid, 10000), pg_sleep(0.05) FROM pg_stat_activity
+               WHERE application_name = 'maestro'";
+    postgres.query(end).await;
+    store.put_note("token", "1".into(), HOUR).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_newer_store_in_postgres_is_refused_untouched() {
     let (postgres, folder) = (Postgres::start().await, tempfile::tempdir().unwrap());
     postgres
