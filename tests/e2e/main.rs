@@ -9,6 +9,7 @@ mod catalog;
 mod commands;
 mod console;
 mod corpus;
+mod docs;
 mod edge;
 mod edges;
 mod end_webhook;
