@@ -29,7 +29,7 @@ edge-bench: test-packages
 bench-edge: bench-edge-latency bench-edge-tasks bench-edge-listening bench-edge-routing bench-edge-recognition
 
 bench-edge-latency: edge-bench
-	$(EDGE) calls 1 0 3
+	$(EDGE) calls 1 0 7
 
 bench-edge-tasks: edge-bench
 	$(EDGE) calls 4 0 30

@@ -14,9 +14,11 @@ const SLACK: Duration = Duration::from_millis(1200);
 /// Several times what a large model needs for a minute of speech on a small board.
 const LONGEST_JOB: Duration = Duration::from_secs(300);
 
+/// It is told how many threads' places it has.
+type Run<State> = Box<dyn FnOnce(&mut State, usize) + Send>;
+
 struct Job<State> {
-    /// It is told how many threads' places it has.
-    run: Box<dyn FnOnce(&mut State, usize) + Send>,
+    run: Run<State>,
     may_spread: Option<fn() -> bool>,
 }
 

@@ -140,7 +140,8 @@ impl Bench {
     fn note(&self, delay: Duration, messages: &[&Value]) -> bool {
         let mut cached = self.cached.lock().unwrap();
         let is_cached = messages.first().is_some_and(|first| cached.contains(&first["text"].to_string()));
-        self.delays.lock().unwrap().push((delay, is_cached));
+        // With no delay, the agent was already speaking when the caller ended.
+        self.delays.lock().unwrap().extend((!delay.is_zero()).then_some((delay, is_cached)));
         cached.extend(messages.iter().filter(|it| it["fixed"] == true).map(|it| it["text"].to_string()));
         is_cached
     }
