@@ -1,7 +1,8 @@
 //! A whole project, as every other crate sees it.
 
 use crate::{
-    AgentSettings, Diagnostics, Entry, Env, Integrations, Manifest, MemoryKey, PROJECT_NAMESPACE, Response, Skill,
+    AgentSettings, Diagnostics, Entry, Env, Integrations, Manifest, MemoryKey, PROJECT_NAMESPACE, Response,
+    Skill,
 };
 use indexmap::IndexMap;
 use std::path::PathBuf;
