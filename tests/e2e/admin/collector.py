@@ -19,7 +19,9 @@ def show(request, path, authorization):
         assert 1.6e18 < span.start_time_unix_nano <= span.end_time_unix_nano
         return {"name": span.name, **ids, **attributes}
 
-    spans = [plain(span) for resource in request.resource_spans for scope in resource.scope_spans for span in scope.spans]
+    spans = [
+        plain(span) for resource in request.resource_spans for scope in resource.scope_spans for span in scope.spans
+    ]
     with printing:
         print(json.dumps({"path": path, "authorization": authorization, "spans": spans}), flush=True)
 
