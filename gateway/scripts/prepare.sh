@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: prepare.sh run|test, from the checkout's root.
-# Checks the Rust version, and installs the system packages that are missing.
+# Checks the versions of Rust and, for the tests, Node.js, and installs the system packages that are missing.
 set -euo pipefail
 
 apt_packages=(build-essential ca-certificates cmake espeak-ng libasound2-dev libclang-dev pkg-config python3 python3-pip)
@@ -8,8 +8,7 @@ brew_packages=(cmake espeak-ng pkgconf python3)
 if [[ $1 == test ]]; then
     apt_packages+=(asterisk-core-sounds-en-wav chromium flite openssl pocketsphinx-testdata postgresql python3-venv sox)
     apt_packages+=(libasound2-plugins procps pulseaudio pulseaudio-utils systemd)
-    command -v npm >/dev/null || apt_packages+=(nodejs npm)
-    brew_packages+=(node sox)
+    brew_packages+=(sox)
 fi
 
 fail() {
@@ -17,13 +16,10 @@ fail() {
     exit 1
 }
 
-check_rust() {
-    local needed found
-    needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
-    command -v rustc >/dev/null || fail "Rust $needed or newer is needed; install it with rustup"
-    found=$(rustc --version | cut -d' ' -f2)
-    printf '%s\n' "$needed" "$found" | sort --version-sort --check=quiet ||
-        fail "Rust $needed or newer is needed, and this is $found; run 'rustup update'"
+# Usage: require NAME NEEDED FOUND ADVICE
+require() {
+    printf '%s\n' "$2" "$3" | sort --version-sort --check=quiet ||
+        fail "$1 $2 or newer is needed, and this machine has ${3:-none}; $4"
 }
 
 install_by_apt() {
@@ -51,7 +47,12 @@ install_by_homebrew() {
     done
 }
 
-check_rust
+require Rust "$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)" \
+    "$(rustc --version 2>/dev/null | cut -d' ' -f2)" "install or update it with rustup"
+if [[ $1 == test ]]; then
+    require Node.js "$(sed -n 's/.*"node": ">=\(.*\)".*/\1/p' tests/package.json)" \
+        "$(node --version 2>/dev/null | tr -d v)" "get it from nodejs.org"
+fi
 if command -v dpkg-query >/dev/null && command -v apt-get >/dev/null; then
     install_by_apt
 elif command -v brew >/dev/null; then
