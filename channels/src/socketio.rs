@@ -112,7 +112,7 @@ fn serve(chat: &Arc<Chat>) -> (Router, Current) {
 
 fn verifier(key: &str, method: &str) -> Option<(DecodingKey, Validation)> {
     let key = match &method[..2] {
-        "HS" => DecodingKey::from_secret(key.as_bytes()),
+        "HS" => DecodingKey::from_secret(key.as_bytes()).ok()?,
         "ES" => DecodingKey::from_ec_pem(key.as_bytes()).ok()?,
         _ => DecodingKey::from_rsa_pem(key.as_bytes()).ok()?,
     };
