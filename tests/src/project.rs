@@ -107,9 +107,10 @@ impl Output {
     }
 }
 
-/// Tests run from `deps`, a folder beside it.
+/// Cargo puts it in the folder of the profile, and the tests somewhere below.
 fn binary() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("maestro")
+    let test = std::env::current_exe().unwrap();
+    test.ancestors().map(|folder| folder.join("maestro")).find(|it| it.is_file()).expect("`maestro` is built")
 }
 
 /// Leaves out what a run in place has left.
