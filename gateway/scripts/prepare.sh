@@ -6,7 +6,7 @@ set -euo pipefail
 apt_packages=(build-essential ca-certificates cmake espeak-ng libasound2-dev libclang-dev pkg-config python3 python3-pip)
 brew_packages=(cmake espeak-ng pkgconf python3)
 if [[ $1 == test ]]; then
-    apt_packages+=(asterisk-core-sounds-en-wav chromium flite openssl pocketsphinx-testdata postgresql python3-venv sox)
+    apt_packages+=(asterisk-core-sounds-en{,-wav} chromium flite openssl pocketsphinx-testdata postgresql python3-venv sox)
     apt_packages+=(libasound2-plugins procps pulseaudio pulseaudio-utils systemd)
     brew_packages+=(sox)
 fi
