@@ -41,3 +41,29 @@ async fn measure(is_high: Weak<AtomicBool>) {
         share += WEIGHT * (latest.min(1.0) - share);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tokio::time::timeout;
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn it_is_high_while_the_threads_are_busy_and_no_longer() {
+        let load = Load::measured();
+        let becomes = async |is_high| {
+            while load.is_high() != is_high {
+                sleep(SAMPLE_EVERY).await;
+            }
+        };
+        assert!(!load.is_high());
+        let work = tokio::spawn(async {
+            loop {
+                std::thread::sleep(Duration::from_millis(2));
+                tokio::task::yield_now().await;
+            }
+        });
+        timeout(Duration::from_secs(60), becomes(true)).await.expect("a busy thread is noticed");
+        work.abort();
+        timeout(Duration::from_secs(60), becomes(false)).await.expect("an idle thread is noticed");
+    }
+}
