@@ -78,10 +78,10 @@ impl Route {
         self.provider().failed(failure);
         let has_spare = self.has_spare();
         let pause = match failure.kind {
-            Kind::Passing(Duration::ZERO) if has_spare => Some(PAUSES[0]).filter(|_| self.retries == 0),
+            Kind::Passing(Duration::ZERO) if has_spare => (self.retries == 0).then_some(PAUSES[0]),
             _ if has_spare => None,
             Kind::Passing(asked) | Kind::Declined(asked) => PAUSES.get(self.retries).map(|it| asked.max(*it)),
-            Kind::TimedOut => Some(Duration::ZERO).filter(|_| self.retries == 0),
+            Kind::TimedOut => (self.retries == 0).then_some(Duration::ZERO),
             Kind::Lasting => None,
         };
         self.retries += 1;

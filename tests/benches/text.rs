@@ -109,7 +109,8 @@ async fn rest(project: &Project, model: &Model) {
     let (mut early, mut long) = (Vec::new(), Vec::new());
     for sender in 0..40 {
         for number in 1..=12 {
-            early.extend(Some(turn(&sender.to_string()).await).filter(|_| number >= 8));
+            let took = turn(&sender.to_string()).await;
+            early.extend((number >= 8).then_some(took));
         }
     }
     for _ in 0..1100 {

@@ -64,9 +64,9 @@ async fn the_skill_in_agents_md_passes_check_and_its_test() {
     project.maestro(&["init"], "").await.succeeded();
     let manual = std::fs::read_to_string(project.path().join("AGENTS.md")).unwrap();
     let parts: Vec<_> = manual.split("```").collect();
-    for pair in parts.chunks_exact(2) {
-        if let Some((_, file)) = pair[0].strip_suffix("`:\n\n").and_then(|text| text.rsplit_once('`')) {
-            project = project.with(file, pair[1].split_once('\n').unwrap().1);
+    for [prose, code] in parts.as_chunks().0 {
+        if let Some((_, file)) = prose.strip_suffix("`:\n\n").and_then(|text| text.rsplit_once('`')) {
+            project = project.with(file, code.split_once('\n').unwrap().1);
         }
     }
     assert_contains(&project.maestro(&["check"], "").await.succeeded(), "0 errors, 0 warnings");

@@ -22,7 +22,7 @@ pub fn mentioned(text: &str, said: &[String], fields: &[Field], asked: Option<&F
             let length =
                 said[start..].iter().take(3).take_while(|word| !ROLES.contains(&word.as_str())).count();
             let (value, at) = field.kind.mention(text, &said[start..start + length])?;
-            Some((value, start + at.start)).filter(|_| !super::answers::is_negated(said))
+            (!super::answers::is_negated(said)).then_some((value, start + at.start))
         })
     };
     let by_role: Vec<_> = fields.iter().map(after_role).collect();

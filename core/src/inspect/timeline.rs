@@ -261,7 +261,7 @@ impl Builder<'_> {
             Event::ToolFinished { outcome, .. } => {
                 let step = steps.find(|step| step.what.tool_run().is_some())?;
                 // An outcome that a later turn records says nothing of how long the tool ran.
-                step.duration_ms = Some(at - step.at).filter(|_| !matches!(outcome, ToolOutcome::Unknown(_)));
+                step.duration_ms = (!matches!(outcome, ToolOutcome::Unknown(_))).then_some(at - step.at);
                 if let What::Tool(run) | What::SkillOp { run, .. } = &mut step.what {
                     (run.output, run.status) = (self.privacy.json(&outcome.as_result()), outcome.status());
                 }

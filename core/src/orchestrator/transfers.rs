@@ -25,7 +25,7 @@ impl Orchestrator {
     pub(super) fn transfer_after(&self, frame: &Frame) -> Option<&String> {
         let mut destinations = self.project.integrations.transfers.iter();
         let (name, _) = destinations.find(|(_, to)| to.after_skill.as_ref() == Some(&frame.skill))?;
-        Some(name).filter(|_| self.medium == Medium::Voice && !frame.was_refused)
+        (self.medium == Medium::Voice && !frame.was_refused).then_some(name)
     }
 
     pub(super) fn begin_transfer(&mut self, destination: String) {

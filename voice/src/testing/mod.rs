@@ -70,7 +70,7 @@ pub fn with_noise(clip: &Clip, decibels: f32) -> Clip {
 
 /// Without the quiet at either end.
 pub fn trimmed(clip: Clip) -> Clip {
-    let loud: Vec<bool> = clip.samples.chunks_exact(160).map(|frame| rms(frame) > 200.0).collect();
+    let loud: Vec<bool> = clip.samples.as_chunks::<160>().0.iter().map(|frame| rms(frame) > 200.0).collect();
     let (first, last) = (loud.iter().position(|&l| l).unwrap(), loud.iter().rposition(|&l| l).unwrap());
     Clip { rate: clip.rate, samples: clip.samples[first * 160..(last + 1) * 160].to_vec() }
 }

@@ -82,7 +82,7 @@ impl Voices {
 /// Cut at each pause of 200 ms, and trimmed to the first and last frames that are a tenth of the speech's level.
 fn phrases(clip: &Clip) -> Vec<Phrase> {
     let samples = clip.resampled(8000).samples;
-    let levels: Vec<f32> = samples.chunks_exact(FRAME).map(rms).collect();
+    let levels: Vec<f32> = samples.as_chunks::<FRAME>().0.iter().map(|frame| rms(frame)).collect();
     let peak = levels.iter().copied().fold(0.0, f32::max);
     let active: Vec<f32> = levels.iter().filter(|&&level| level > peak / 30.0).map(|l| l * l).collect();
     let gain = SPEECH_LEVEL / (active.iter().sum::<f32>() / active.len() as f32).sqrt();
