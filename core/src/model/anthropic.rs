@@ -14,14 +14,16 @@ use std::borrow::Cow;
 const DEFAULT_MAX_TOKENS: u32 = 4096;
 const THINKING: &str = "thinking";
 
-pub fn parameters(written: &Map<String, Value>) -> Map<String, Value> {
+pub fn parameters(model: &str, written: &Map<String, Value>) -> Map<String, Value> {
     let mut parameters = Map::from_iter([("max_tokens".into(), DEFAULT_MAX_TOKENS.into())]);
     for (name, value) in written {
         let (name, value) = match name.as_str() {
             "max_completion_tokens" => ("max_tokens", value.clone()),
             "stop" => ("stop_sequences", if value.is_array() { value.clone() } else { json!([value]) }),
-            // Its models do not think unless asked to.
-            "reasoning_effort" if value == "none" || value == "minimal" => continue,
+            "reasoning_effort" if value == "none" || value == "minimal" => match thinks_unasked(model) {
+                true => ("output_config", json!({"effort": "low"})),
+                false => continue,
+            },
             "reasoning_effort" => ("output_config", json!({"effort": value})),
             "temperature" | "top_p" | "top_k" | "seed" | "frequency_penalty" | "presence_penalty" => {
                 tracing::warn!("Anthropic's current models take no `{name}`, so it is not sent");
@@ -33,6 +35,11 @@ pub fn parameters(written: &Map<String, Value>) -> Map<String, Value> {
     }
     parameters.insert("stream".into(), true.into());
     parameters
+}
+
+/// As Claude does from its fifth generation on, where thinking can be lessened but not always turned off.
+fn thinks_unasked(model: &str) -> bool {
+    model.split(['-', '.']).find_map(|part| part.parse::<u8>().ok()).is_some_and(|generation| generation >= 5)
 }
 
 #[derive(Serialize)]
@@ -107,6 +114,9 @@ pub fn body(endpoint: &Endpoint, request: &ModelRequest) -> serde_json::Result<V
     cache_through(&mut system);
     system.extend(text_block(&request.live_prompt).map(Cacheable::from));
 
+    // Only thinking on a budget must be sent back. The newer models, which have none, refuse a block if the
+    // prompt or the tools have changed since, and ours change with each step.
+    let needs_thinking = endpoint.parameters.get(THINKING).is_some_and(|it| it["type"] == "enabled");
     let turns = history::turns(&request.messages, false);
     let mut messages: Vec<Message> = Vec::with_capacity(turns.len());
     let mut add = |role, block| match messages.last_mut() {
@@ -117,7 +127,7 @@ pub fn body(endpoint: &Endpoint, request: &ModelRequest) -> serde_json::Result<V
         match turn {
             Turn::User(text) => add("user", Block::Text { text }),
             Turn::Assistant { text, calls } => {
-                let thinking = calls.iter().filter_map(|asked| {
+                let thinking = calls.iter().filter(|_| needs_thinking).filter_map(|asked| {
                     asked.call.extra_from(Provider::Anthropic)?.get(THINKING)?.as_array()
                 });
                 for block in thinking.flatten().map(Block::AsReceived).chain(text_block(text)) {

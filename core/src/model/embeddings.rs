@@ -1,7 +1,7 @@
 //! The OpenAI-shaped embeddings request.
 
 use super::Failure;
-use super::endpoint::Endpoint;
+use super::endpoint::{Api, Endpoint};
 use super::http;
 use maestro_config::Provider;
 use serde::Deserialize;
@@ -35,7 +35,7 @@ pub async fn request(endpoint: Arc<Endpoint>, texts: &[String]) -> Result<Vec<Ve
     if let Some(dimensions) = endpoint.parameters.get("dimensions") {
         body["dimensions"] = dimensions.clone();
     }
-    let response = endpoint.post("embeddings", serde_json::to_vec(&body)?).await?;
+    let response = endpoint.post(Api::Embeddings, serde_json::to_vec(&body)?).await?;
     let answer = http::body(response, MAX_ANSWER_BYTES).await.map_err(Failure::passing)?;
     let Answer { mut data } = serde_json::from_slice(&answer)?;
     let size = data.first().map_or(0, |first| first.embedding.len());

@@ -6,9 +6,18 @@ use maestro_config::{Env, MissingVariable, ModelSettings, Provider, Setting};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Client, Response, Url};
 use serde_json::{Map, Value};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 const MAX_REASON_CHARS: usize = 500;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Api {
+    Completions,
+    Responses,
+    Messages,
+    Embeddings,
+}
 
 pub struct Endpoint {
     pub provider: Provider,
@@ -17,6 +26,7 @@ pub struct Endpoint {
     pub parameters: Map<String, Value>,
     pub timeout: Duration,
     pub calls_by_schema: bool,
+    needs_responses: AtomicBool,
     key: Option<String>,
     /// An unusable address or key fails each request, so that the rest of the group still serves.
     route: Result<Route, String>,
@@ -49,11 +59,13 @@ impl Endpoint {
             Ok(Route { client: http::client(&base)?, base, headers: headers(provider, key.as_deref())? })
         });
         let parameters = match provider {
-            Provider::Anthropic => anthropic::parameters(&settings.parameters),
+            Provider::Anthropic => anthropic::parameters(&model, &settings.parameters),
             _ => openai::parameters(provider, &settings.parameters),
         };
         let ModelSettings { timeout, calls_by_schema, .. } = *settings;
-        let endpoint = Self { provider, model, parameters, timeout, calls_by_schema, key, route };
+        let needs_responses = false.into();
+        let endpoint =
+            Self { provider, model, parameters, timeout, calls_by_schema, needs_responses, key, route };
         if let Err(reason) = &endpoint.route {
             tracing::error!(
                 "{}:{}: {}",
@@ -65,11 +77,37 @@ impl Endpoint {
         Ok(endpoint)
     }
 
+    /// The one for replies.
+    pub fn api(&self) -> Api {
+        match self.provider {
+            Provider::Anthropic => Api::Messages,
+            Provider::OpenAi | Provider::Azure if self.needs_responses.load(Relaxed) => Api::Responses,
+            _ => Api::Completions,
+        }
+    }
+
+    /// Only the provider can tell that this is needed, since a deployment's name says nothing of its model.
+    pub fn move_to_responses(&self) {
+        if !self.needs_responses.swap(true, Relaxed) {
+            tracing::info!("model {} asks for the Responses API", self.model);
+        }
+    }
+
     /// Gives only a response whose status is a success.
-    pub async fn post(&self, path: &str, body: Vec<u8>) -> Result<Response, Failure> {
+    pub async fn post(&self, api: Api, body: Vec<u8>) -> Result<Response, Failure> {
         let Route { client, base, headers } = self.route.as_ref().map_err(Failure::lasting)?;
-        let mut url = base.clone();
-        url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+        let (mut url, folder) = (base.clone(), base.path().trim_end_matches('/'));
+        url.set_path(&match (api, folder.split_once("/openai/deployments/")) {
+            (Api::Completions, _) => format!("{folder}/chat/completions"),
+            (Api::Messages, _) => format!("{folder}/messages"),
+            (Api::Embeddings, _) => format!("{folder}/embeddings"),
+            (Api::Responses, None) => format!("{folder}/responses"),
+            // Azure has it under no deployment, and in few of its dated versions.
+            (Api::Responses, Some((root, _))) => format!("{root}/openai/v1/responses"),
+        });
+        if api == Api::Responses && self.provider == Provider::Azure {
+            url.set_query(None);
+        }
         let response = client.post(url).headers(headers.clone()).body(body).send().await?;
         if response.status().is_success() {
             Ok(response)

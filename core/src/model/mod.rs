@@ -10,6 +10,7 @@ mod openai;
 mod race;
 mod reasoning;
 mod reply;
+mod responses;
 mod schema_mode;
 mod seam;
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! One streamed reply from one model: its server-sent events, deadlines and size.
 
 use super::Failure;
-use super::endpoint::Endpoint;
+use super::endpoint::{Api, Endpoint};
 use super::reasoning::ReasoningFilter;
-use super::{ModelEvent, ModelRequest, ToolCall, Usage, anthropic, openai, schema_mode};
+use super::{ModelEvent, ModelRequest, ToolCall, Usage, anthropic, openai, responses, schema_mode};
 use maestro_config::Provider;
 use reqwest::Response;
 use serde_json::{Map, Value};
@@ -57,6 +57,7 @@ pub struct Reply {
     pub endpoint: Arc<Endpoint>,
     /// Notified of each of the provider's events.
     pub pulse: Arc<Notify>,
+    api: Api,
     /// `None` once `Done` has been given.
     events: Option<Events>,
     draft: Draft,
@@ -73,16 +74,12 @@ impl Reply {
         deadline: Instant,
     ) -> Result<Self, Failure> {
         let schema = endpoint.calls_by_schema.then(Default::default);
-        let (path, body) = match endpoint.provider {
-            Provider::Anthropic => ("messages", anthropic::body(&endpoint, request)?),
-            _ if endpoint.calls_by_schema => ("chat/completions", schema_mode::body(&endpoint, request)?),
-            _ => ("chat/completions", openai::body(&endpoint, request)?),
-        };
-        let response = in_time(&endpoint, deadline, endpoint.post(path, body)).await?;
+        let (api, response) = in_time(&endpoint, deadline, ask(&endpoint, request)).await?;
         let events = Some(Events::new(response));
         Ok(Self {
             endpoint,
             pulse: Arc::default(),
+            api,
             events,
             draft: Draft::default(),
             filter: Default::default(),
@@ -96,9 +93,8 @@ impl Reply {
         let Some(events) = &mut self.events else { return Ok(None) };
         while !self.draft.ended {
             match in_time(&self.endpoint, self.deadline, events.next()).await? {
-                Some(event) if self.endpoint.provider == Provider::Anthropic => {
-                    anthropic::read(&event, &mut self.draft)?;
-                }
+                Some(event) if self.api == Api::Messages => anthropic::read(&event, &mut self.draft)?,
+                Some(event) if self.api == Api::Responses => responses::read(&event, &mut self.draft)?,
                 Some(event) => openai::read(&event, &mut self.draft)?,
                 None if self.draft.stop.is_some() => self.draft.ended = true,
                 None => return Err(Failure::passing("the stream of events ended before the reply did")),
@@ -157,6 +153,28 @@ impl Reply {
                 let calls = calls.map(|(position, call)| call.finish(position, self.endpoint.provider));
                 Ok(ModelEvent::Done { calls: calls.collect(), usage: *usage })
             }
+        }
+    }
+}
+
+async fn ask(endpoint: &Endpoint, request: &ModelRequest) -> Result<(Api, Response), Failure> {
+    loop {
+        let api = endpoint.api();
+        let body = match api {
+            Api::Messages => anthropic::body(endpoint, request)?,
+            Api::Responses => responses::body(endpoint, request)?,
+            _ if endpoint.calls_by_schema => schema_mode::body(endpoint, request)?,
+            _ => openai::body(endpoint, request)?,
+        };
+        let failure = match endpoint.post(api, body).await {
+            Ok(response) => return Ok((api, response)),
+            Err(failure) => failure,
+        };
+        if responses::is_asked_for(&failure) {
+            endpoint.move_to_responses();
+        }
+        if endpoint.api() == api {
+            return Err(failure);
         }
     }
 }

@@ -17,12 +17,12 @@ const DEFAULT_MAX_TOKENS: u32 = 300;
 pub fn body(endpoint: &Endpoint, request: &ModelRequest) -> serde_json::Result<Vec<u8>> {
     let words = json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]});
     let tools = request.tools.iter().map(|tool| (&*tool.name, &*tool.description, &tool.parameters));
-    let (mut guide, mut choices) = (FORMAT.to_owned(), Vec::new());
+    let (mut guide, mut choices, mut definitions) = (FORMAT.to_owned(), Vec::new(), Map::new());
     for (name, description, parameters) in
         tools.chain([(REPLY, "Answer the user, or ask a question.", &words)])
     {
         guide += &format!("\n- {name}: {description} {}", parameters["properties"]);
-        let mut arguments = parameters.clone();
+        let mut arguments = without_definitions(parameters, choices.len(), &mut definitions)?;
         arguments["additionalProperties"] = (parameters["additionalProperties"] == true).into();
         let properties = json!({"tool": {"const": name}, "arguments": arguments});
         choices.push(json!({
@@ -53,16 +53,35 @@ pub fn body(endpoint: &Endpoint, request: &ModelRequest) -> serde_json::Result<V
     messages.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.extend(["\n", &next.1])).is_some());
     let messages: Vec<_> =
         messages.iter().map(|(role, text)| json!({"role": role, "content": text})).collect();
-    let format =
-        json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": {"anyOf": choices}}});
-    let mut body =
-        Map::from_iter([("max_tokens".into(), DEFAULT_MAX_TOKENS.into()), ("temperature".into(), 0.into())]);
+    let mut schema = json!({"anyOf": choices});
+    if !definitions.is_empty() {
+        schema["$defs"] = definitions.into();
+    }
+    let format = json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
+    let mut body = Map::from_iter([("temperature".into(), 0.into())]);
+    if !endpoint.parameters.contains_key("max_completion_tokens") {
+        body.insert("max_tokens".into(), DEFAULT_MAX_TOKENS.into());
+    }
     body.extend(endpoint.parameters.clone());
     body.extend(
         [("model", json!(endpoint.model)), ("messages", messages.into()), ("response_format", format)]
             .map(|(key, value)| (key.into(), value)),
     );
     serde_json::to_vec(&body)
+}
+
+/// A reference starts from the root of the whole schema. So a tool's definitions move there, marked with its number.
+fn without_definitions(
+    parameters: &Value,
+    tool: usize,
+    definitions: &mut Map<String, Value>,
+) -> serde_json::Result<Value> {
+    let marked = parameters.to_string().replace(r##""#/$defs/"##, &format!(r##""#/$defs/t{tool}-"##));
+    let mut parameters: Map<String, Value> = serde_json::from_str(&marked)?;
+    if let Some(Value::Object(own)) = parameters.shift_remove("$defs") {
+        definitions.extend(own.into_iter().map(|(name, schema)| (format!("t{tool}-{name}"), schema)));
+    }
+    Ok(parameters.into())
 }
 
 fn written(tool: &str, arguments: &Value) -> String {

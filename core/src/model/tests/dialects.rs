@@ -58,6 +58,30 @@ fn openai_reply() -> Answer {
     Answer::Events(text("Voilà") + &text(".") + &calls + &end)
 }
 
+fn call_for_responses() -> Answer {
+    let message = "Function tools with reasoning_effort are not supported for m in /v1/chat/completions. \
+                   To use function tools, use /v1/responses or set reasoning_effort to 'none'.";
+    Answer::Status(400, &[], json!({"error": {"message": message}}).to_string())
+}
+
+fn named_events(events: &[Value]) -> Answer {
+    let event = |one: &Value| format!("event: {}\ndata: {one}\n\n", one["type"].as_str().unwrap());
+    Answer::Events(events.iter().map(event).collect())
+}
+
+fn responses_reply() -> Answer {
+    let call = json!({"type": "function_call", "id": "fc", "call_id": "a", "name": "find", "arguments": "{\"id\":7}"});
+    let usage = json!({"input_tokens": 90, "output_tokens": 12, "total_tokens": 102});
+    named_events(&[
+        json!({"type": "response.output_item.done", "sequence_number": 0, "output_index": 0,
+            "item": {"type": "reasoning", "id": "rs", "summary": []}}),
+        json!({"type": "response.output_text.delta", "sequence_number": 1, "output_index": 1, "content_index": 0,
+            "item_id": "msg", "delta": "Voilà.", "logprobs": []}),
+        json!({"type": "response.output_item.done", "sequence_number": 2, "output_index": 2, "item": call}),
+        json!({"type": "response.completed", "sequence_number": 3, "response": {"id": "r", "usage": usage}}),
+    ])
+}
+
 fn anthropic_reply() -> Answer {
     let start = |index, block| json!({"type": "content_block_start", "index": index, "content_block": block});
     let delta = |index, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
@@ -81,17 +105,17 @@ fn anthropic_reply() -> Answer {
         json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 12}}),
         json!({"type": "message_stop"}),
     ];
-    Answer::Events(
-        events.map(|one| format!("event: {}\ndata: {one}\n\n", one["type"].as_str().unwrap())).concat(),
-    )
+    named_events(&events)
 }
 
 #[tokio::test]
 async fn the_vendors_sdks_accept_our_requests_and_read_the_replies_as_we_do() {
-    for (provider, name, reply) in
-        [(Provider::OpenAi, "openai", openai_reply()), (Provider::Anthropic, "anthropic", anthropic_reply())]
-    {
-        let stand_in = StandIn::start([reply]).await;
+    for (provider, name, replies) in [
+        (Provider::OpenAi, "openai", vec![openai_reply()]),
+        (Provider::OpenAi, "responses", vec![call_for_responses(), responses_reply()]),
+        (Provider::Anthropic, "anthropic", vec![anthropic_reply()]),
+    ] {
+        let stand_in = StandIn::start(replies.clone()).await;
         let mut settings = stand_in.settings(provider);
         let written = json!({"temperature": 0.1, "max_tokens": 99, "stop": "END", "reasoning_effort": "low"});
         settings.parameters = serde_json::from_value(written).unwrap();
@@ -107,33 +131,41 @@ async fn the_vendors_sdks_accept_our_requests_and_read_the_replies_as_we_do() {
         let mut request = awkward();
         request.messages.extend([assistant(&said, calls), result("a")]);
         hear(&models, request).await.1.unwrap();
+        let body = stand_in.seen()[replies.len()].body.to_string();
         let sdk = tokio::process::Command::new(concat!(
             env!("CARGO_MANIFEST_DIR"),
             "/../target/test-venv/bin/python"
         ))
-        .args(["-c", include_str!("sdk.py"), name, &stand_in.base, KEY, &stand_in.seen()[1].body.to_string()])
+        .args(["-c", include_str!("sdk.py"), name, &stand_in.base, KEY, &body])
         .output()
         .await
         .expect("`make test` creates target/test-venv");
         assert!(sdk.status.success(), "{}", String::from_utf8_lossy(&sdk.stderr));
         assert_eq!(serde_json::from_slice::<Value>(&sdk.stdout).unwrap(), ours);
-        let [_, ours, theirs] = &stand_in.seen()[..] else { panic!("three requests were made") };
+        let [ours, theirs] = &stand_in.seen()[replies.len()..] else { panic!("two more requests were made") };
         assert_eq!((&ours.uri, &ours.body), (&theirs.uri, &theirs.body));
         assert_eq!(ours.headers["authorization"], theirs.headers["authorization"]);
     }
 }
 
 #[tokio::test]
-async fn anthropic_gets_cache_marks_alternating_roles_and_its_thinking_back() {
+async fn anthropic_gets_cache_marks_alternating_roles_and_only_budgeted_thinking_back() {
     let stand_in = StandIn::start([anthropic_reply()]).await;
-    let (models, mut request) = (stand_in.models(Provider::Anthropic), awkward());
+    let (mut budgeted, mut newer) =
+        (stand_in.settings(Provider::Anthropic), stand_in.settings(Provider::Anthropic));
+    budgeted.parameters.insert("thinking".into(), json!({"type": "enabled", "budget_tokens": 1024}));
+    newer.model = Setting::new("claude-sonnet-5-5", Location::default());
+    newer.parameters.insert("reasoning_effort".into(), "none".into());
+    let (models, mut request) = (group([budgeted]), awkward());
     let (calls, _) = hear(&models, hello()).await.1.unwrap();
     request.messages.extend([assistant("", calls), result("a")]);
-    hear(&models, request).await.1.unwrap();
-    let body = &stand_in.seen()[1].body;
+    hear(&models, request.clone()).await.1.unwrap();
+    hear(&group([newer]), request).await.1.unwrap();
+    let [body, newer] = [1, 2].map(|at| stand_in.seen()[at].body.clone());
+    assert!(!newer.to_string().contains("thinking") && newer["output_config"]["effort"] == "low");
     assert_eq!(stand_in.seen()[1].headers["x-api-key"], KEY);
     assert_eq!(stand_in.seen()[1].headers["anthropic-version"], "2023-06-01");
-    assert_eq!(roles(body), "user assistant user assistant user");
+    assert_eq!(roles(&body), "user assistant user assistant user");
     let messages = &body["messages"];
     assert_eq!(messages[1]["content"][1]["id"], messages[2]["content"][0]["tool_use_id"]);
     assert!(messages[1]["content"][1]["id"].as_str().unwrap().chars().all(char::is_alphanumeric));
@@ -205,6 +237,43 @@ async fn azure_is_addressed_by_deployment_or_by_its_v1_path() {
     assert_eq!(seen[0].uri, "/openai/deployments/m/chat/completions?api-version=2024-10-21");
     assert_eq!(seen[1].uri, "/openai/v1/chat/completions");
     assert_eq!(seen[0].headers["api-key"], KEY);
+}
+
+#[tokio::test]
+async fn a_deployment_that_asks_for_the_responses_api_gets_it_from_then_on() {
+    let cut_short = json!({"type": "response.incomplete", "response": {"incomplete_details": {"reason": "max_output_tokens"}}});
+    let answers = [call_for_responses(), responses_reply(), named_events(&[cut_short]), call_for_responses()];
+    let stand_in = StandIn::start(answers).await;
+    let mut settings = stand_in.settings(Provider::Azure);
+    settings.api_version = Some(Setting::new("2024-10-21", Location::default()));
+    settings.parameters.insert("temperature".into(), 0.into());
+    let models = group([settings]);
+    assert_eq!(hear(&models, awkward()).await.0, "Voilà.");
+    assert!(hear(&models, hello()).await.1.unwrap_err().contains("raise max_tokens"));
+    assert!(hear(&models, hello()).await.1.unwrap_err().contains("HTTP 400"));
+    for Seen { uri, body, .. } in &stand_in.seen()[1..] {
+        assert_eq!(
+            (&**uri, &body["store"], body.get("temperature")),
+            ("/openai/v1/responses", &json!(false), None)
+        );
+    }
+}
+
+#[tokio::test]
+async fn in_schema_mode_each_tools_references_lead_to_its_own_definitions() {
+    let stand_in = StandIn::start([says(r#"{"tool": "tell-user", "arguments": {"text": "Hi"}}"#)]).await;
+    let tools = ["integer", "string"].map(|kind| {
+        let parameters = json!({"type": "object", "properties": {"id": {"$ref": "#/$defs/Id"}},
+            "$defs": {"Id": {"type": kind}}});
+        Arc::new(ToolSpec { name: kind.into(), description: String::new(), parameters })
+    });
+    let models = group([ModelSettings { calls_by_schema: true, ..stand_in.settings(Provider::SelfHosted) }]);
+    assert_eq!(hear(&models, ModelRequest { tools: tools.into(), ..hello() }).await.0, "Hi");
+    let schema = &stand_in.seen()[0].body["response_format"]["json_schema"]["schema"];
+    for tool in [0, 1].map(|at| &schema["anyOf"][at]["properties"]) {
+        let reference = tool["arguments"]["properties"]["id"]["$ref"].as_str().unwrap();
+        assert_eq!(schema.pointer(&reference[1..]).unwrap()["type"], tool["tool"]["const"]);
+    }
 }
 
 #[tokio::test]

@@ -35,6 +35,16 @@ if vendor == "openai":
     message, tokens = reply.choices[0].message, (reply.usage.prompt_tokens, reply.usage.completion_tokens)
     call = message.tool_calls[0]
     read = [message.content, call.id, call.function.name, json.loads(call.function.arguments)]
+elif vendor == "responses":
+    import openai
+    from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
+
+    client = openai.OpenAI(base_url=base, api_key=key)
+    _, words, done, end = client.responses.create(stream=True, **checked(ResponseCreateParamsStreaming))
+    for event in (words, done):
+        type(event).model_validate(event.to_dict())
+    tokens = (end.response.usage.input_tokens, end.response.usage.output_tokens)
+    read = [words.delta, done.item.call_id, done.item.name, json.loads(done.item.arguments)]
 else:
     import anthropic
     from anthropic.types.message_create_params import MessageCreateParamsStreaming
