@@ -325,12 +325,17 @@ fn speech_engines_are_an_ordered_list_with_limits_and_each_needs_its_own_keys() 
       - {name: openai}
       - {name: azure, language: de}
       - {name: rime, limits: {concurent: 1}}
+      - {name: elevenlabs}
+      - {name: deepgram, language: de}
+      - {name: deepgram, language: de, model: aura-2-julius-de, mip_opt_out: true}
 ";
     with_channels(channels).finds(&[
         "error config.invalid_value integrations.yml:4 | lists no engine",
         "error config.invalid_value integrations.yml:6 | `model` is missing",
         "error config.invalid_value integrations.yml:7 | `voice` is missing",
         "error config.invalid_value integrations.yml:8 | `concurrent`",
+        "error config.invalid_value integrations.yml:9 | `voice` is missing",
+        "error config.invalid_value integrations.yml:10 | `voice` is missing",
     ]);
 }
 

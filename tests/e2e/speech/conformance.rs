@@ -195,6 +195,24 @@ async fn an_older_deepgram_model_gets_its_key_terms_as_keywords() {
 }
 
 #[tokio::test]
+async fn a_recognizer_is_told_another_language_in_its_models_own_way() {
+    each(["deepgram", "deepgram_flux", "openai"], async |name, vendors| {
+        let german = entry(name, vendors, "patience: 120, language: de, keyterm: [Kiel]");
+        let german = german.replace("model: stand-in", "model: gpt-transcribe");
+        let mut phone = listener(vendors, &[german], Format::TELEPHONE);
+        vendors.will_hear(&["Nach Kiel."]);
+        phone.hear(&sentence());
+        assert_eq!(phone.next_turn().await, "Nach Kiel.", "{name}");
+        assert_eq!(
+            (vendors.language(), vendors.key_terms()),
+            (Some("de".into()), vec!["Kiel".into()]),
+            "{name}"
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn no_word_is_lost_or_doubled_when_a_recognizer_is_cut_killed_or_frozen_in_mid_sentence() {
     let meet = async |(blow, keys): (fn(&Fuse), &str)| {
         each(SpeechVendors::RECOGNIZERS, async |name, vendors| {

@@ -15,20 +15,26 @@ use tokio_tungstenite::tungstenite::Message;
 
 const HOST: &str = "api.deepgram.com";
 const TOKEN: Credential = ("authorization", "Token ");
+const FLUX_MULTILINGUAL: &str = "flux-general-multi";
 /// These know key terms only as `keywords`, which later models refuse.
 const OLDER_MODELS: [&str; 5] = ["nova-2", "nova-general", "nova-phonecall", "enhanced", "base"];
 
 pub fn recognizer(settings: Settings) -> Result<asr::Engine, Error> {
-    let default = if settings.engine.name == "deepgram_flux" { "flux-general-en" } else { "nova-3" };
-    let model = settings.model(default)?;
+    let language = settings.primary_language();
+    let model = settings.model(match (settings.engine.name.as_str(), language.as_str()) {
+        ("deepgram_flux", "en") => "flux-general-en",
+        ("deepgram_flux", _) => FLUX_MULTILINGUAL,
+        _ => "nova-3",
+    })?;
     if model.starts_with("flux") {
-        let query = json!({"model": model, "eager_eot_threshold": 0.5, "eot_threshold": null,
-            "eot_timeout_ms": null, "keyterm": null});
+        let hint = (model.starts_with(FLUX_MULTILINGUAL) && language != "multi").then_some(language);
+        let query = json!({"model": model, "language_hint": hint, "eager_eot_threshold": 0.5,
+            "eot_threshold": null, "eot_timeout_ms": null, "keyterm": null, "mip_opt_out": null});
         let target = settings.target(settings.url("ws", HOST, "/v2/listen")?, query, TOKEN)?;
         return Ok(asr::Engine::socket(move |format| (in_format(&target, format), Flux)));
     }
     let mut query = json!({"model": model, "language": settings.engine.language, "interim_results": true,
-        "endpointing": 400, "utterance_end_ms": null, "smart_format": true});
+        "endpointing": 400, "utterance_end_ms": null, "smart_format": true, "mip_opt_out": null});
     let is_older = model == "nova" || OLDER_MODELS.iter().any(|name| model.starts_with(name));
     query[if is_older { "keywords" } else { "keyterm" }] = settings.key_terms().into();
     let target = settings.target(settings.url("ws", HOST, "/v1/listen")?, query, TOKEN)?;
@@ -36,7 +42,8 @@ pub fn recognizer(settings: Settings) -> Result<asr::Engine, Error> {
 }
 
 pub fn voice(settings: Settings) -> Result<tts::Engine, Error> {
-    let query = json!({"model": settings.model(&settings.voice("aura-2-thalia-en")?)?, "speed": null});
+    let model = settings.model(&settings.voice("aura-2-thalia-en")?)?;
+    let query = json!({"model": model, "speed": null, "mip_opt_out": null});
     let target = settings.target(settings.url("ws", HOST, "/v1/speak")?, query, TOKEN)?;
     Ok(tts::Engine::socket(move |call| {
         let wire = wire_format(call, &[8000, 16_000, 24_000, 32_000, 48_000]);

@@ -9,11 +9,8 @@ use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::Message;
 use url::form_urlencoded::byte_serialize;
 
-/// "George"
-const VOICE: &str = "JBFqnCBsd6RMkjVDRZzb";
-
 pub fn voice(settings: Settings) -> Result<tts::Engine, Error> {
-    let voice: String = byte_serialize(settings.voice(VOICE)?.as_bytes()).collect();
+    let voice: String = byte_serialize(settings.voice("")?.as_bytes()).collect();
     let path = format!("/v1/text-to-speech/{voice}/multi-stream-input");
     let model = settings.model("eleven_flash_v2_5")?;
     // The other models refuse to be told the language.

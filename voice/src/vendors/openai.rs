@@ -10,12 +10,14 @@ use std::sync::Arc;
 
 pub fn recognizer(settings: Settings) -> Result<asr::Engine, Error> {
     let poster = poster(settings, "/audio/transcriptions")?;
-    let fields = [
-        ("model", settings.model("")?),
-        ("language", settings.primary_language()),
-        ("prompt", settings.key_terms().join(", ")),
-        ("response_format", "json".into()),
-    ];
+    let (model, language, terms) = (settings.model("")?, settings.primary_language(), settings.key_terms());
+    let mut fields = if model.starts_with("gpt-transcribe") {
+        let keywords = terms.into_iter().map(|term| ("keywords[]", term.into()));
+        keywords.chain([("languages[]", language)]).collect()
+    } else {
+        vec![("language", language), ("prompt", terms.join(", "))]
+    };
+    fields.extend([("model", model), ("response_format", "json".into())]);
     Ok(asr::Engine::Upload(Arc::new(move |wav| {
         let given = fields.iter().filter(|(_, value)| !value.is_empty()).cloned();
         let form = given.fold(Form::new(), |form, (name, value)| form.text(name, value));

@@ -14,8 +14,10 @@ const LANGUAGES: [(&str, &str); 5] =
 pub fn voice(settings: Settings) -> Result<tts::Engine, Error> {
     let primary = settings.primary_language();
     let language = LANGUAGES.iter().find(|(short, _)| *short == primary).map_or(&*primary, |(_, long)| long);
+    let model = settings.model("mistv2")?;
+    let speaker = settings.voice(if model.starts_with("coda") { "lyra" } else { "cove" })?;
     // Unsegmented, one flush gives one `done`.
-    let query = json!({"speaker": settings.voice("cove")?, "modelId": settings.model("mistv2")?,
+    let query = json!({"speaker": speaker, "modelId": model,
         "lang": language, "segment": "never", "speedAlpha": settings.option("speed_alpha"),
         "noTextNormalization": settings.option("no_text_normalization")});
     let target = settings.target(settings.url("ws", "users-ws.rime.ai", "/ws3")?, query, BEARER)?;

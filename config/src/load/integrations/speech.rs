@@ -98,10 +98,8 @@ fn read(
     engine.model = if is_compatible { model.required("name the server's model") } else { model }.setting();
     match direction {
         Direction::Synthesis => {
-            let needs_voice = name == "azure" && !engine.language.to_lowercase().starts_with("en");
             let voice = either("voice");
-            let fix = "name a voice of that language, such as de-DE-KatjaNeural";
-            engine.voice = if needs_voice { voice.required(fix) } else { voice }.setting();
+            engine.voice = lack_of_voice(&engine).map_or(voice, |fix| voice.required(fix)).setting();
         }
         Direction::Recognition => either("voice").unused("only synthesis has a voice"),
     }
@@ -124,6 +122,20 @@ fn read(
     engine.options = read_options(&fields, &engine.name, direction);
     engine.limits = read_provider_limits(&fields);
     Some(engine)
+}
+
+/// What to do, where no default voice would serve.
+fn lack_of_voice(engine: &SpeechEngine) -> Option<&'static str> {
+    match engine.name.as_str() {
+        "elevenlabs" => Some("give the id of one of your voices; ElevenLabs has retired its default ones"),
+        _ if engine.language.to_lowercase().starts_with("en") => None,
+        "azure" => Some("name a voice of that language, such as de-DE-KatjaNeural"),
+        "deepgram" if engine.model.is_none() => {
+            Some("name a voice of that language, such as aura-2-julius-de")
+        }
+        "rime" => Some("name a speaker of that language"),
+        _ => None,
+    }
 }
 
 fn usual_key(name: &str) -> Option<&'static str> {
@@ -199,6 +211,9 @@ fn read_options(fields: &Fields, name: &str, direction: Direction) -> Map<String
         ],
         _ => Vec::new(),
     };
+    if name.starts_with("deepgram") {
+        options.push(flag("mip_opt_out"));
+    }
     if direction == Direction::Recognition {
         let terms = fields.get("keyterm").or(fields.get("keyterms"));
         let terms = if terms.spelling().is_some() { Vec::from_iter(terms.text()) } else { terms.texts() };

@@ -73,6 +73,9 @@ impl<const IS_FLUX: bool> Session for Listener<IS_FLUX> {
         )?;
         let has_nova_option = NOVA_ONLY.iter().any(|option| request.parameter(option).is_some());
         require(!(IS_FLUX && has_nova_option), "Flux was given an option of Nova's")?;
+        let hint = request.parameter("language_hint");
+        require(hint.is_none() || request.required("model")? == "flux-general-multi", "it takes no hint")?;
+        vendors.state().language = hint.or(request.parameter("language")).map(String::from);
         let parameter = if request.required("model")?.starts_with("nova-2") { "keywords" } else { "keyterm" };
         let terms = request.query.iter().filter(|(key, _)| key == parameter);
         vendors.state().key_terms = terms.map(|(_, term)| term.clone()).collect();

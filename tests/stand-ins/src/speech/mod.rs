@@ -39,6 +39,7 @@ struct State {
     breaches: Vec<String>,
     refused_keys: usize,
     key_terms: Vec<String>,
+    language: Option<String>,
 }
 
 impl SpeechVendors {
@@ -74,6 +75,7 @@ impl SpeechVendors {
     pub fn engine(name: &str, address: SocketAddr) -> String {
         let reach = match name {
             "openai" => format!("openai, model: stand-in, endpoint: 'http://{address}/v1'"),
+            "elevenlabs" => format!("elevenlabs, voice: stand-in, endpoint: 'ws://{address}'"),
             "azure_rest" => format!("azure, endpoint: 'http://{address}'"),
             _ => format!("{name}, endpoint: 'ws://{address}'"),
         };
@@ -146,6 +148,11 @@ impl SpeechVendors {
     /// Those that a recognizer was given last.
     pub fn key_terms(&self) -> Vec<String> {
         self.state().key_terms.clone()
+    }
+
+    /// The one that Deepgram's or OpenAI's recognizer was told of last.
+    pub fn language(&self) -> Option<String> {
+        self.state().language.clone()
     }
 
     fn state(&self) -> std::sync::MutexGuard<'_, State> {

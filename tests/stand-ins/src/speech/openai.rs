@@ -43,7 +43,7 @@ async fn transcribe(
 ) -> Response {
     let due = vendors.due();
     let work = async {
-        let (mut file, mut has_model) = (None, false);
+        let (mut file, mut model, mut has_lists) = (None, None, None);
         while let Ok(Some(field)) = form.next_field().await {
             let name = field.name().unwrap_or_default().to_owned();
             let is_wav = field.file_name().is_some_and(|name| name.ends_with(".wav"));
@@ -51,14 +51,22 @@ async fn transcribe(
             let Ok(bytes) = field.bytes().await else { return Ok(StatusCode::BAD_REQUEST.into_response()) };
             match name.as_str() {
                 "file" if is_wav => file = Some(bytes),
-                "model" => has_model = true,
-                "language" => require(bytes.len() == 2, "a language has two letters")?,
-                "prompt" => vendors.state().key_terms = vec![String::from_utf8_lossy(&bytes).into()],
+                "model" => model = Some(bytes),
+                "language" | "languages[]" => {
+                    require(bytes.len() == 2, "a language has two letters")?;
+                    vendors.state().language = Some(String::from_utf8_lossy(&bytes).into());
+                    has_lists = Some(name == "languages[]");
+                }
+                "prompt" | "keywords[]" => {
+                    vendors.state().key_terms = vec![String::from_utf8_lossy(&bytes).into()]
+                }
                 "response_format" => require(bytes == "json", "only JSON is offered")?,
                 _ => return Err(format!("`{name}` is not a field, or not a WAV file")),
             }
         }
-        let file = file.filter(|_| has_model).ok_or("`file` or `model` is missing")?;
+        let (file, model) = file.zip(model).ok_or("`file` or `model` is missing")?;
+        let takes_lists = model == "gpt-transcribe";
+        require(has_lists.is_none_or(|has| has == takes_lists), "`languages` is for gpt-transcribe alone")?;
         let wav = hound::WavReader::new(&file[..]).map_err(|error| error.to_string())?;
         let format = Format { encoding: Encoding::Linear16, rate: wav.spec().sample_rate };
         let mut ears = Ears::new(vendors.clone(), format, u64::MAX);

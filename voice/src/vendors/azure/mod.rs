@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use std::time::Duration;
 pub use synthesis::voice;
 use tokio_tungstenite::tungstenite::Message;
+use url::Url;
 
 const SUBSCRIPTION: Credential = ("ocp-apim-subscription-key", "");
 /// For a language that is given without a country, and whose code is not also that of one.
@@ -18,12 +19,18 @@ const COUNTRIES: &str =
     "en-US ar-SA cs-CZ da-DK el-GR he-IL hi-IN ja-JP ko-KR nb-NO pt-BR sv-SE uk-UA vi-VN zh-CN";
 
 /// `service` is `stt` or `tts`.
-fn host(settings: Settings, service: &str) -> Result<String, Error> {
+fn url(settings: Settings, scheme: &str, service: &str, path: &str) -> Result<Url, Error> {
     let region = settings.option("speech_region").as_str().unwrap_or("eastus");
     if !region.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return Err(settings.wrong("`speech_region` must be a region's identifier, such as westeurope"));
     }
-    Ok(format!("{region}.{service}.speech.microsoft.com"))
+    let mut url = settings.url(scheme, &format!("{region}.{service}.speech.microsoft.com"), path)?;
+    // A resource's own domain has every service, each under its name.
+    let is_own_domain = url.domain().is_some_and(|host| host.contains(".cognitiveservices.azure."));
+    if is_own_domain && !url.path().starts_with(&format!("/{service}/")) {
+        url.set_path(&format!("/{service}{}", url.path()));
+    }
+    Ok(url)
 }
 
 fn locale(settings: Settings) -> String {
@@ -90,4 +97,33 @@ impl<'a> Frame<'a> {
 /// `Offset` plus `Duration`, which are in ticks of 100 ns.
 fn end_of(span: &Value) -> Duration {
     super::seconds(["Offset", "Duration"].iter().filter_map(|key| span[key].as_f64()).sum::<f64>() / 1e7)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use maestro_config::{Env, Location, Setting, SpeechEngine};
+
+    #[test]
+    fn a_resources_own_domain_gets_the_services_name_in_its_path() {
+        for (endpoint, expected) in [
+            (None, "wss://eastus.stt.speech.microsoft.com/v1"),
+            (
+                Some("https://shop.cognitiveservices.azure.com/"),
+                "wss://shop.cognitiveservices.azure.com/stt/v1",
+            ),
+            (
+                Some("shop.cognitiveservices.azure.com/stt/v2"),
+                "wss://shop.cognitiveservices.azure.com/stt/v2",
+            ),
+        ] {
+            let (model, voice, api_key, options, limits, at) = Default::default();
+            let endpoint = endpoint.map(|text| Setting::new(text, Location::default()));
+            let (name, language) = ("azure".into(), "en".into());
+            let engine =
+                SpeechEngine { name, language, model, voice, endpoint, api_key, options, limits, at };
+            let settings = Settings { engine: &engine, env: &Env::default() };
+            assert_eq!(url(settings, "ws", "stt", "/v1").unwrap().as_str(), expected);
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Azure's recognizer. The only way to ask it for the words so far is to end the audio, and begin again.
 
-use super::{Frame, SUBSCRIPTION, configuration, end_of, head, host, json_frame, locale};
+use super::{Frame, SUBSCRIPTION, configuration, end_of, head, json_frame, locale, url};
 use crate::Error;
 use crate::asr::{self, Certainty, Notice, Pacing, Report};
 use crate::audio::Format;
@@ -17,7 +17,7 @@ const SEGMENT_MS: u32 = 400;
 pub fn recognizer(settings: Settings) -> Result<asr::Engine, Error> {
     let language = locale(settings);
     let query = json!({"language": language, "format": "simple", "segmentationSilenceTimeoutMs": SEGMENT_MS});
-    let target = settings.target(settings.url("ws", &host(settings, "stt")?, PATH)?, query, SUBSCRIPTION)?;
+    let target = settings.target(url(settings, "ws", "stt", PATH)?, query, SUBSCRIPTION)?;
     let mut context = json!({"phraseDetection": {"language": language, "mode": "Conversation",
         "conversation": {"segmentation": {"mode": "Custom", "segmentationSilenceTimeoutMs": SEGMENT_MS}}}});
     let terms: Vec<_> = settings.key_terms().iter().map(|term| json!({"text": term})).collect();

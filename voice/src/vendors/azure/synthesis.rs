@@ -1,6 +1,6 @@
 //! Azure's voices: over a socket, which gives word timings, or by REST if `endpoint` is an HTTP URL.
 
-use super::{Frame, SUBSCRIPTION, configuration, end_of, host, json_frame, locale, text_frame};
+use super::{Frame, SUBSCRIPTION, configuration, end_of, json_frame, locale, text_frame, url};
 use crate::Error;
 use crate::audio::Format;
 use crate::tts::{self, Cancel, Packet, Timing};
@@ -18,14 +18,14 @@ const RATES: [u32; 4] = [8000, 16_000, 24_000, 48_000];
 pub fn voice(settings: Settings) -> Result<tts::Engine, Error> {
     let speaker = Speaker { language: locale(settings), name: settings.voice("en-US-JennyNeural")? };
     if settings.resolve(&settings.engine.endpoint, "")?.starts_with("http") {
-        let poster = settings.poster(settings.url("http", "", "/cognitiveservices/v1")?, SUBSCRIPTION)?;
+        let poster = settings.poster(url(settings, "http", "tts", "/cognitiveservices/v1")?, SUBSCRIPTION)?;
         return Ok(tts::Engine::Http(Arc::new(move |text, call| {
             let wire = wire_format(call, &RATES);
             let request = poster.post().header("x-microsoft-outputformat", format_name(wire));
             (request.header("content-type", SSML).body(speaker.ssml(text)), wire)
         })));
     }
-    let url = settings.url("ws", &host(settings, "tts")?, "/tts/cognitiveservices/websocket/v1")?;
+    let url = url(settings, "ws", "tts", "/tts/cognitiveservices/websocket/v1")?;
     let target = settings.target(url, Value::Null, SUBSCRIPTION)?.with_id_in("x-connectionid");
     Ok(tts::Engine::socket(move |call| {
         let wire = wire_format(call, &RATES);
