@@ -77,8 +77,8 @@ class Labelled(BaseModel):
 
 @skill(name="gmail", version="0.1.0")
 class Gmail:
-    # Reading a thread costs 10 of the 250 quota units that a user has each second.
-    gmail = HttpTransport(auth=OAuth2("gmail_oauth"), rate=Rate(100, per=4))
+    # Reading a thread costs 40 of the 6,000 quota units that a user has each minute, and sending costs 100.
+    gmail = HttpTransport(auth=OAuth2("gmail_oauth"), rate=Rate(140, per=60))
 
     @operation(id="list_inbox", description="List the threads in the inbox, newest first.")
     async def list_inbox(self, input: ListInboxIn) -> list[Thread]:
