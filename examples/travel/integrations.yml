@@ -1,7 +1,7 @@
 # Put OPENAI_API_KEY in the environment or in .env. For other providers, see docs/models.md.
 llm:
   provider: openai
-  model: gpt-4.1-mini
+  model: gpt-5.4-mini
 
 channels:
   rest:

@@ -1,5 +1,5 @@
 # builtin needs no key and no network, and follows ordered blocks. To follow prose too, name a model:
-#   llm: { provider: openai, model: gpt-4.1-mini, api_key_env: OPENAI_API_KEY }
+#   llm: { provider: openai, model: gpt-5.4-mini, api_key_env: OPENAI_API_KEY }
 llm:
   provider: builtin
 
