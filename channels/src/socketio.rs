@@ -54,7 +54,7 @@ struct Joined {
 
 /// Whom a socket's token names.
 #[derive(Clone)]
-struct Subject(String);
+struct Subject(Value);
 
 pub fn open(hub: &Hub, channel: TextChannel, settings: &SocketIoChannel) -> Result<Router, OpenError> {
     let jwt = settings.jwt_key.as_ref().map(|key| {
@@ -148,8 +148,10 @@ impl Chat {
         let claims = jsonwebtoken::decode::<Value>(token, key, validation);
         let claims =
             claims.map_err(|error| refused(format!("the JWT does not pass `jwt_key`: {error}")))?.claims;
-        if let Some(subject) = claims.get("sub").or_else(|| claims["user"].get("username")) {
-            socket.extensions.insert(Subject(secret::fingerprint(&subject.to_string())));
+        if let Some(subject) =
+            [&claims["sub"], &claims["user"]["username"]].into_iter().find(|it| !it.is_null())
+        {
+            socket.extensions.insert(Subject(subject.clone()));
         }
         Ok(())
     }
@@ -160,10 +162,8 @@ impl Chat {
             false => socket.id.to_string(),
         };
         // With tokens, knowing a session's id is not enough to join it.
-        let subject = self
-            .jwt
-            .as_ref()
-            .map(|_| socket.extensions.get().map(|Subject(subject)| subject).unwrap_or_default());
+        let subject = socket.extensions.get().map(|Subject(name)| secret::fingerprint(&name.to_string()));
+        let subject = self.jwt.as_ref().map(|_| subject.unwrap_or_default());
         let sender = subject.map_or_else(|| session.clone(), |subject| format!("{subject}:{session}"));
         if let Some(Joined { party, .. }) = socket.extensions.get()
             && party.id.sender == sender
@@ -196,8 +196,11 @@ impl Chat {
             Value::String(encoded) => serde_json::from_str(encoded).ok(),
             other => other.as_object().cloned(),
         };
+        let mut metadata = metadata.unwrap_or_default();
+        // Export and erasure find a person by it.
+        metadata.extend(socket.extensions.get().map(|Subject(name)| ("user_id".into(), name)));
         let party = self.join(socket, data["session_id"].as_str())?;
-        let turn = Turn { input: UserInput::Text(text.into()), metadata: metadata.unwrap_or_default() };
+        let turn = Turn { input: UserInput::Text(text.into()), metadata };
         self.channel.submit(&party, Some(admission::peer(socket.req_parts())), turn)
     }
 }

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use maestro_tests::carriers::Carrier;
-use maestro_tests::{Deepgram, Model, Project, sentence};
+use maestro_tests::{Model, Project, SpeechVendors, sentence};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -13,7 +13,7 @@ const UNLIMITED: &str = "limits: {calls_per_caller: 1000/s, requests_per_address
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let (model, deepgram) = (Model::start().await, Deepgram::start(Duration::from_millis(100)).await);
+    let (model, deepgram) = (Model::start().await, SpeechVendors::start(Duration::from_millis(100)).await);
     deepgram.will_hear(&["Where is my order now?"]);
     let mut of_twilio = None;
     for carrier in Carrier::ALL {
@@ -29,7 +29,10 @@ async fn main() {
             let (began, mut phone) = (Instant::now(), call.dial());
             for turn in 0..=TURNS {
                 phone
-                    .hear(Deepgram::PACE * (GREETING.len() + turn as usize * Model::UNSCRIPTED.len()) as u32)
+                    .hear(
+                        SpeechVendors::PACE
+                            * (GREETING.len() + turn as usize * Model::UNSCRIPTED.len()) as u32,
+                    )
                     .await;
                 if turn < TURNS {
                     phone.say(sentence());

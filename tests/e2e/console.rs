@@ -5,7 +5,7 @@ use axum::response::Redirect;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use maestro_tests::{
-    ADMIN_TOKEN, Answer, Daemon, Deepgram, Model, Project, Voice, assert_contains, node, serve,
+    ADMIN_TOKEN, Answer, Daemon, Model, Project, SpeechVendors, Voice, assert_contains, node, serve,
 };
 use maestro_voice::audio::Clip;
 use serde_json::json;
@@ -112,7 +112,7 @@ class Tides:
 
 #[tokio::test]
 async fn a_spoken_turn_shows_what_was_heard_its_waterfall_and_its_recording() {
-    let (model, deepgram) = (Model::start().await, Deepgram::start(std::time::Duration::ZERO).await);
+    let (model, deepgram) = (Model::start().await, SpeechVendors::start(std::time::Duration::ZERO).await);
     deepgram.will_hear(&["Tell me about the tides."; 20]);
     model.will(vec![
         Answer::text(&format!(

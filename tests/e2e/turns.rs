@@ -1,7 +1,7 @@
 //! Turn taking on real calls, with stand-ins for the providers.
 
 use maestro_channels::twilio::caller::{Caller, NoSpeech, Speech};
-use maestro_tests::{Answer, Daemon, Deepgram, Model, PATIENCE, Project, http, sentence, word};
+use maestro_tests::{Answer, Daemon, Model, PATIENCE, Project, SpeechVendors, http, sentence, word};
 use maestro_voice::audio::Clip;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -29,13 +29,13 @@ pub struct Shop {
     pub project: Project,
     pub daemon: Daemon,
     pub model: Model,
-    pub deepgram: Deepgram,
+    pub deepgram: SpeechVendors,
 }
 
 impl Shop {
     /// `settings` are the channel's, and `files` are added to the project.
     pub async fn open(asr: &str, settings: &str, greeting: &str, files: &[(&str, &str)]) -> Self {
-        let (model, deepgram) = (Model::start().await, Deepgram::start(Duration::ZERO).await);
+        let (model, deepgram) = (Model::start().await, SpeechVendors::start(Duration::ZERO).await);
         let channel =
             format!("channels:\n  twilio_media_streams: {{{}, {settings}}}", deepgram.settings(asr));
         let project = Project::small(&model.integrations(&channel))
@@ -86,7 +86,7 @@ fn sounding(speech: &Speech) -> Duration {
 }
 
 fn time_to_say(text: &str) -> Duration {
-    Deepgram::PACE * text.len() as u32
+    SpeechVendors::PACE * text.len() as u32
 }
 
 fn contents(messages: &[Value], role: &str) -> Vec<String> {
@@ -122,7 +122,7 @@ async fn real_words_clear_the_carrier_and_the_history_keeps_only_what_was_played
         let kept = contents(&request, "assistant").concat();
         let kept = kept.strip_suffix(" [interrupted]").expect(&kept);
         assert!(
-            kept.starts_with("Welcome") && time_to_say(kept) <= sounding(&greeting) + Deepgram::PACE,
+            kept.starts_with("Welcome") && time_to_say(kept) <= sounding(&greeting) + SpeechVendors::PACE,
             "{kept}"
         );
         shop.model.hold(false);

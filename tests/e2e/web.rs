@@ -1,6 +1,6 @@
 //! Web clients: Socket.IO's own client, the widget in Chromium, and REST from a page.
 
-use maestro_tests::{Answer, Deepgram, Model, Project, Voice, assert_contains, http, node};
+use maestro_tests::{Answer, Model, Project, SpeechVendors, Voice, assert_contains, http, node};
 use maestro_voice::audio::Clip;
 use serde_json::{Value, json};
 
@@ -21,9 +21,11 @@ async fn socket_io_works_over_polling_and_web_sockets() {
 async fn socket_io_ties_a_persistent_session_to_its_token() {
     let settings = "{jwt_key: key, session_persistence: true, socketio_path: /chat/io/, namespace: shop, \
                     user_message_evt: asked, bot_message_evt: answered}";
-    let project = restaurant(settings).await;
+    let project = restaurant(settings).await.with_admin_token();
     let daemon = project.run().await;
     node("socketio.mjs", &["jwt", &daemon.url("")]).await;
+    let erased = daemon.api(reqwest::Method::DELETE, "people/ann", serde_json::Value::Null).await;
+    assert_eq!(erased["deleted_conversations"], 1);
 }
 
 #[tokio::test]
@@ -62,7 +64,7 @@ async fn rest_streams_each_message_as_it_comes_to_any_page_with_the_token() {
 
 #[tokio::test]
 async fn the_widget_makes_a_call_with_the_browsers_microphone() {
-    let (model, deepgram) = (Model::start().await, Deepgram::start(std::time::Duration::ZERO).await);
+    let (model, deepgram) = (Model::start().await, SpeechVendors::start(std::time::Duration::ZERO).await);
     deepgram.will_hear(&["That is all, thank you."]);
     model.will(vec![Answer::call("hangup", json!({})); 3]);
     let channel = format!(

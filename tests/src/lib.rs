@@ -20,7 +20,7 @@ mod vendors;
 
 pub use admin::ADMIN_TOKEN;
 pub use daemon::{Daemon, http};
-pub use maestro_stand_ins::{Answer, Deepgram, Model, PATIENCE, in_time, sentence, word};
+pub use maestro_stand_ins::{Answer, Model, PATIENCE, SpeechVendors, in_time, sentence, word};
 pub use others::{node, python};
 pub use postgres::Postgres;
 pub use project::{Output, Project, test_python};

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use maestro_tests::carriers::{Call, Carrier};
-use maestro_tests::{Daemon, Deepgram, Model, Project, in_time, sentence};
+use maestro_tests::{Daemon, Model, Project, SpeechVendors, in_time, sentence};
 use reqwest::Method;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
@@ -12,7 +12,7 @@ const GREETING: &str = "Hello, how can I help you?";
 const TURNS: usize = 4;
 
 async fn centre(carriers: &[Carrier], most_calls: usize) -> Project {
-    let (model, deepgram) = (Model::start().await, Deepgram::start(Duration::from_millis(100)).await);
+    let (model, deepgram) = (Model::start().await, SpeechVendors::start(Duration::from_millis(100)).await);
     deepgram.will_hear(&["Where is my order now?"]);
     let channels = carriers.iter().map(|carrier| carrier.settings(8000, &deepgram.settings("deepgram")));
     let limits =
@@ -33,14 +33,14 @@ async fn converse(call: Call, after: Duration) -> Option<Vec<Duration>> {
         assert!(seen.answers.concat().contains(r#"<Reject reason="busy""#), "{seen:?}");
         return None;
     }
-    let mut heard = Deepgram::PACE * GREETING.len() as u32;
+    let mut heard = SpeechVendors::PACE * GREETING.len() as u32;
     for _ in 0..TURNS {
         phone.hear(heard).await;
         let ends_at = Instant::now() + sentence().duration();
         phone.say(sentence());
         phone.hear(heard + Duration::from_millis(1)).await;
         waits.push(ends_at.elapsed());
-        heard += Deepgram::PACE * Model::UNSCRIPTED.len() as u32;
+        heard += SpeechVendors::PACE * Model::UNSCRIPTED.len() as u32;
     }
     phone.hear(heard).await;
     phone.hang_up().await;

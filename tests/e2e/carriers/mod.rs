@@ -9,7 +9,7 @@ mod timeline;
 
 use crate::turns::opening;
 use maestro_tests::carriers::{Call, Carrier};
-use maestro_tests::{Daemon, Deepgram, Model, Project};
+use maestro_tests::{Daemon, Model, Project, SpeechVendors};
 use serde_json::Value;
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ struct Centre {
     project: Project,
     daemon: Daemon,
     model: Model,
-    deepgram: Deepgram,
+    deepgram: SpeechVendors,
 }
 
 impl Centre {
@@ -42,7 +42,7 @@ impl Centre {
         shared: &str,
         edit: impl FnOnce(Project) -> Project,
     ) -> Self {
-        let (model, deepgram) = (Model::start().await, Deepgram::start(Duration::ZERO).await);
+        let (model, deepgram) = (Model::start().await, SpeechVendors::start(Duration::ZERO).await);
         let shared = format!("{}, silence_timeout: 600, {shared}", deepgram.settings("deepgram"));
         let channels = Carrier::ALL.map(|carrier| carrier.settings(16_000, &shared)).concat();
         let rest = "transfers: {desk: {to: '${DESK:-+15555550123}'}}\nlimits: {calls_per_caller: 100/min}";
@@ -89,5 +89,5 @@ fn named<'a>(events: &'a [Value], name: &str) -> Vec<&'a Value> {
 }
 
 fn time_to_say(texts: &[&str]) -> Duration {
-    Deepgram::PACE * texts.concat().len() as u32
+    SpeechVendors::PACE * texts.concat().len() as u32
 }

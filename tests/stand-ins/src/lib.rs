@@ -9,7 +9,7 @@ mod usage;
 
 pub use fuse::Fuse;
 pub use model::{Answer, Model};
-pub use speech::{Fault, SpeechVendors, SpeechVendors as Deepgram};
+pub use speech::{Fault, SpeechVendors};
 pub use usage::Usage;
 
 use axum::Router;
