@@ -3,7 +3,7 @@
 .PHONY: deb deb-arm64 test-package test-llama edge-bench
 .PHONY: bench-edge bench-edge-latency bench-edge-tasks bench-edge-listening bench-edge-routing bench-edge-recognition
 
-EDGE := $(CARGO) bench --locked -p maestro -p maestro-tests --bench edge --
+EDGE = $(BENCH) edge --
 HUB ?= $(or $(HF_ENDPOINT),https://huggingface.co)
 SMOLLM ?= 360M
 LLAMA_SERVER ?= llama-server
@@ -21,9 +21,7 @@ deb-arm64:
 test-package: deb test-packages
 	tests/package.sh $(BUILT)/maestro_*_amd64.deb
 
-# Naming both packages gives them one set of features, so nothing compiles twice.
-edge-bench: test-packages
-	$(CARGO) build --locked --release -p maestro -p maestro-tests --bin maestro --bench edge
+edge-bench: test-packages build-bench-edge
 	$(BUILT)/release/maestro models pull
 
 bench-edge: bench-edge-latency bench-edge-tasks bench-edge-listening bench-edge-routing bench-edge-recognition

@@ -5,10 +5,8 @@ soak: $(SOAKS)
 
 soak-disk: WITHIN := unshare --map-root-user --mount
 
-# Naming both packages gives them one set of features, so nothing compiles twice.
-$(SOAKS): soak-%:
-	$(CARGO) build --locked --release -p maestro -p maestro-tests --bin maestro --bench soak
-	$(WITHIN) $(CARGO) bench --locked -p maestro -p maestro-tests --bench soak -- $*
+$(SOAKS): soak-%: build-bench-soak
+	$(WITHIN) $(BENCH) soak -- $*
 
 FUZZ_SECONDS ?= 180
 PARSERS ?= conditions skills twilio jambonz audiocodes genesys browser audiosocket

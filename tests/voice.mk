@@ -1,6 +1,6 @@
 # The figures of the voice benchmarks. Nothing else should run meanwhile.
 
-.PHONY: bench bench-turns bench-stand-ins bench-callrig
+.PHONY: bench bench-turns bench-stand-ins bench-engines bench-callrig
 
 bench: bench-turns bench-stand-ins bench-callrig
 
@@ -15,6 +15,12 @@ bench-stand-ins:
 	for asr in deepgram deepgram_flux; do for say in sentences choices; do \
 		echo "$$asr, $$say"; $(BUILT)/release/maestro bench --calls 15 --asr $$asr --say $$say || exit; \
 	done; done
+
+bench-engines:
+	$(CARGO) build --locked --release -p maestro
+	for engine in asr=deepgram asr=azure asr=openai tts=cartesia tts=azure tts=azure_rest tts=elevenlabs tts=rime tts=openai; do \
+		echo "$$engine"; $(BUILT)/release/maestro bench --calls 15 --turns 2 --$$engine || exit; \
+	done
 
 # RIG is callrig's folder, CALLRIG its binary, and PIPECAT_PYTHON a Python that has Pipecat.
 bench-callrig:
