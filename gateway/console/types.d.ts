@@ -12,9 +12,9 @@ declare namespace Api {
     ending: Ending | null;
     person: string | null;
   }
-  interface Listing { conversations: Listed[]; next: string | null }
+  interface Listing { conversations: Listed[]; channels: string[]; next: string | null }
 
-  interface Conversation extends Heading { earlier: number | null; recordings: string[]; sessions: Session[] }
+  interface Conversation extends Heading { takes_messages: boolean; earlier: number | null; recordings: string[]; sessions: Session[] }
   interface Tokens { prompt_tokens: number; completion_tokens: number }
   interface Usage extends Tokens { audio_seconds: number; characters: number }
   interface Session { seq: number; started_at: number; metadata: Fields; ending: Ending | null; usage: Usage; turns: Turn[] }

@@ -1,18 +1,12 @@
 // Usage: console.mjs SCENARIO URL TOKEN [MICROPHONE.wav]
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { chromium } from "playwright-core";
+import { launch } from "./browser.mjs";
 
 const [scenario, url, token, microphone] = process.argv.slice(2);
 const MARKUP = `<img src=x onerror="throw 1">`;
 
-const browser = await chromium.launch({
-  executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
-  args: ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"].concat(
-    microphone ? `--use-file-for-fake-audio-capture=${microphone}` : [],
-  ),
-});
+await using browser = await launch(microphone);
 const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
 page.setDefaultTimeout(90_000);
 const faults = [];
@@ -111,6 +105,7 @@ async function chat() {
   await keyboard.press("1");
   await pressByKeyboard(button("Yes", log));
   await shown(log, "is now blocked");
+  assert.ok(await button("No", log).first().isDisabled());
   await pressByKeyboard(button("Save as test"));
   await shown(dialog, 'tool_executed: "block_card"');
   console.log(await dialog.locator("code").first().textContent());
@@ -119,6 +114,7 @@ async function chat() {
 
   await keyboard.press("2");
   await rows.waitFor();
+  assert.deepEqual(await page.getByRole("option").allTextContents(), ["All channels", "console"]);
   await keyboard.press("/");
   await keyboard.press("ArrowDown");
   await keyboard.press("Enter");
@@ -201,6 +197,15 @@ async function changedPrompt() {
   await signIn("#/conversations/rest%3Alate");
   await button("Prompt").first().click();
   await shown(dialog, "The project has changed since this turn");
+  await keyboard.press("Escape");
+
+  await page.context().setOffline(true);
+  await link("Skills").click();
+  await shown(page.getByRole("alert"), "does not answer");
+  assert.doesNotMatch(await main.innerText(), /no such skill/);
+  await page.context().setOffline(false);
+  await shown(page.getByRole("row"), "tides");
+  await page.getByRole("alert").waitFor({ state: "hidden" });
 }
 
 async function catalog() {
@@ -278,6 +283,4 @@ try {
 } catch (error) {
   console.error(faults, await page.locator("body").innerText());
   throw error;
-} finally {
-  await browser.close();
 }

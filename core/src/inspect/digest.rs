@@ -1,6 +1,6 @@
 //! What the list of conversations shows and searches. It is made from masked text, so a search reveals nothing.
 
-use super::{MASK, Privacy, What};
+use super::{MASK, What};
 use crate::event::{Event, Record};
 use crate::orchestrator::plain;
 use crate::store::{Digest, Filter, Listed, StoreError};
@@ -82,7 +82,7 @@ impl Agent {
     }
 
     fn digest(&self, Listed { row, id, started_at, .. }: &Listed, log: &[Record]) -> Digest {
-        let sessions = self.timeline(log, &Privacy::of(log, self.project()));
+        let sessions = self.timeline(log);
         let latest = sessions.last();
         let turns = || sessions.iter().rev().flat_map(|session| &session.turns);
         let texts = turns().flat_map(|turn| &turn.steps).filter_map(|step| match &step.what {

@@ -27,8 +27,13 @@ tokio::task_local! {
 }
 
 impl Agent {
-    pub fn timeline(&self, log: &[Record], privacy: &Privacy) -> Vec<Session> {
-        timeline(log, self.parts().tools.catalog(), privacy)
+    pub fn timeline(&self, log: &[Record]) -> Vec<Session> {
+        timeline(log, self.parts().tools.catalog(), &Privacy::of(log, self.project()))
+    }
+
+    /// The turn that holds the event `seq` of `log`.
+    pub fn turn_at(&self, log: &[Record], seq: u64) -> Option<Turn> {
+        self.timeline(log).into_iter().flat_map(|session| session.turns).rfind(|turn| turn.seq <= seq)
     }
 
     /// The stack, the memory and the gates, as they are after `log`.

@@ -63,6 +63,17 @@ impl Store {
         self.browse(move |database| list(database, &filter)).await
     }
 
+    /// Those that have a conversation, in order. The query hops through the index, from one to the next.
+    pub async fn channels(&self) -> Result<Vec<String>> {
+        const CHANNELS: &str = "
+            WITH RECURSIVE found (name) AS (
+                SELECT min(channel) FROM conversations
+                UNION ALL
+                SELECT (SELECT min(channel) FROM conversations WHERE channel > name) FROM found WHERE name IS NOT NULL
+            ) SELECT name FROM found WHERE name IS NOT NULL";
+        self.browse(|database| database.rows(CHANNELS, &[], |row| row.get(0))).await
+    }
+
     pub async fn keep_digests(&self, digests: Vec<Digest>) -> Result<()> {
         const KEEP: &str = "
             INSERT INTO digests (conversation, next_seq, masking, people, words, summary)

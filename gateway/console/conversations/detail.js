@@ -10,8 +10,6 @@ import { standingPanel } from "./standing.js";
 import { saveAsTest } from "./test-case.js";
 import { showTimeline } from "./timeline.js";
 
-const TAKES_MESSAGES = ["rest", "websocket", "socketio", "console"];
-
 /**
  * @param {string} id
  * @param {AbortSignal} signal
@@ -20,8 +18,7 @@ const TAKES_MESSAGES = ["rest", "websocket", "socketio", "console"];
 export function conversationDetail(id, signal, erased) {
   const address = path`conversations/${id}`;
   const [channel, ...sender] = id.split(":");
-  const [problem, report] = problemLine();
-  const [staleness, reportStale] = problemLine();
+  const [problem, report, reportStale] = problemLine();
   const [standing, timeline, recordings] = [standingPanel(), h("div.timeline"), h("div.stack")];
   const state = h(
     "details.state",
@@ -74,7 +71,7 @@ export function conversationDetail(id, signal, erased) {
           src: `/api/${address}${path`/recordings/${name}`}`,
         }),
     );
-    composer.hidden = !TAKES_MESSAGES.includes(channel) || !isOpen;
+    composer.hidden = !page.takes_messages || !isOpen;
     if (state.open) standing.show(await get(`${address}/state`, signal));
   }
 
@@ -126,7 +123,7 @@ export function conversationDetail(id, signal, erased) {
       h("button", { onclick: erase }, "Delete…"),
     ),
   );
-  const element = h("section.column", { "aria-label": "Timeline" }, bar, staleness, problem, pane, composer);
+  const element = h("section.column", { "aria-label": "Timeline" }, bar, problem, pane, composer);
   const refreshSoon = keepFresh({
     refresh,
     report: reportRefresh,

@@ -11,8 +11,6 @@ const PAUSE_MS = 3000;
 const TYPING_MS = 150;
 /** A session that is open and changed this lately is shown as live. */
 const LIVE_MS = 120_000;
-const CHANNELS =
-  "rest websocket socketio slack console inspector twilio_media_streams jambonz_stream audiocodes_stream genesys audiosocket browser_audio microphone";
 
 /** @param {AbortSignal} signal */
 export function conversationList(signal) {
@@ -24,12 +22,7 @@ export function conversationList(signal) {
     placeholder: "Search words, senders, skills",
     oninput: typed,
   });
-  const channel = h(
-    "select.grow",
-    { "aria-label": "Channel", onchange: restart },
-    h("option", { value: "" }, "All channels"),
-    CHANNELS.split(" ").map((name) => h("option", name)),
-  );
+  const channel = h("select.grow", { "aria-label": "Channel", onchange: restart }, channelOption(""));
   /** @type {HTMLInputElement} */
   const live = h("input", {
     type: "checkbox",
@@ -39,7 +32,7 @@ export function conversationList(signal) {
   const [rows, nothing] = [h("ul.rows", { "aria-label": "Conversations" }), h("div")];
   const more = h("button", { hidden: true, onclick: action(report, loadOlder) }, "Older");
   /** @type {Api.Listing} */
-  let shown = { conversations: [], next: null };
+  let shown = { conversations: [], channels: [], next: null };
   let [current, typing] = ["", 0];
 
   const address = () => path`conversations?query=${query.value}&channel=${channel.value}`;
@@ -53,6 +46,10 @@ export function conversationList(signal) {
     }));
     reconcile(rows, items, (item) => item.id, drawRow);
     markCurrent(rows, current);
+    // The chosen channel stays, even once its last conversation is deleted.
+    const chosen = channel.value;
+    reconcile(channel, [...new Set(["", ...shown.channels, chosen])], (name) => name, channelOption);
+    channel.value = chosen;
     more.hidden = shown.next === null;
     const none =
       query.value || channel.value
@@ -81,8 +78,8 @@ export function conversationList(signal) {
   async function loadOlder() {
     live.checked = false;
     /** @type {Api.Listing} */
-    const { conversations, next } = await get(address() + path`&cursor=${shown.next ?? ""}`, nextSignal());
-    show({ conversations: [...shown.conversations, ...conversations], next });
+    const older = await get(address() + path`&cursor=${shown.next ?? ""}`, nextSignal());
+    show({ ...older, conversations: [...shown.conversations, ...older.conversations] });
   }
 
   /** @param {string} address */
@@ -102,6 +99,9 @@ export function conversationList(signal) {
   );
   return { element, select, restart };
 }
+
+/** @param {string} name */
+const channelOption = (name) => h("option", { value: name }, name || "All channels");
 
 /** @param {Api.Listed & {isLive: boolean}} item */
 function drawRow({ id, channel, sender_id, person, updated_at, preview, turns, skills, ending, isLive }) {

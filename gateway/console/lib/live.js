@@ -2,6 +2,8 @@
 
 /** For what sends no event, such as the passing of time. */
 const IDLE_MS = 30_000;
+/** For what only a reload or a terminal changes. */
+export const PROJECT_PAUSE_MS = 5000;
 
 /**
  * Calls `refresh` now, and again after each change, until `signal` aborts. Gives a function that asks for a refresh.

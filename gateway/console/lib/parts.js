@@ -53,7 +53,10 @@ export function fold(summary, content) {
   return details;
 }
 
-/** A place for an error, and the function that shows or clears one. */
+/**
+ * A place for an error, and the function that shows or clears one. The third is for refreshes: one that works
+ * clears the line only if the last one failed, so it does not wipe out the error of what the operator did.
+ */
 export function problemLine() {
   const line = h("p.problem", { role: "alert", hidden: true });
   /** @param {unknown} [error] */
@@ -62,7 +65,13 @@ export function problemLine() {
     line.hidden = !text;
     if (text !== line.textContent) fill(line, text);
   };
-  return /** @type {const} */ ([line, report]);
+  let wasStale = false;
+  /** @param {unknown} [error] */
+  const reportStale = (error) => {
+    if (error || wasStale) report(error);
+    wasStale = Boolean(error);
+  };
+  return /** @type {const} */ ([line, report, reportStale]);
 }
 
 /**

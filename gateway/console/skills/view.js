@@ -2,6 +2,7 @@
 
 import { get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { keepFresh, PROJECT_PAUSE_MS } from "../lib/live.js";
 import { badge, empty, facts, markCurrent, problemLine, section, table } from "../lib/parts.js";
 import { split } from "../lib/split.js";
 import { blockGraph } from "./graph.js";
@@ -18,11 +19,14 @@ export function skillsView(signal) {
   });
   const master = h("section.column.master", { "aria-label": "List" }, h("search.bar", filter), problem, rows);
   const element = split(master, detail);
-  /** @type {Api.Skill[]} */
-  let skills = [];
+  /** @type {Api.Skill[] | undefined} */
+  let skills;
+  /** @type {string[]} */
+  let chosen = [];
   let current = "";
 
   function list() {
+    if (!skills) return;
     const wanted = filter.value.trim().toLowerCase();
     const found = skills.filter(({ id, name, description }) =>
       `${id} ${name} ${description}`.toLowerCase().includes(wanted),
@@ -44,28 +48,38 @@ export function skillsView(signal) {
     markCurrent(rows, current);
   }
 
-  /** @type {Promise<Api.Project>} */
-  const project = get("project", signal);
-  const loaded = project.then((project) => {
-    skills = project.skills.toSorted((a, b) => Number(a.built_in) - Number(b.built_in));
-    list();
-  }, report);
+  function showChosen() {
+    if (!skills) return;
+    const [id, block, step] = chosen;
+    const skill = id ? skills.find((skill) => skill.id === id) : skills[0];
+    current = skill ? path`#/skills/${skill.id}` : "";
+    markCurrent(rows, current);
+    const back = h("a.button.back", { href: "#/skills" }, "‹ All");
+    fill(
+      detail,
+      h("div.bar", back, skill && drawHeading(skill)),
+      skill ? drawSkill(skill, block, step) : empty("There is no such skill"),
+    );
+    detail.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+  }
 
+  async function refresh() {
+    /** @type {Api.Project} */
+    const project = await get("project", signal);
+    const latest = project.skills.toSorted((a, b) => Number(a.built_in) - Number(b.built_in));
+    if (JSON.stringify(latest) === JSON.stringify(skills)) return;
+    skills = latest;
+    list();
+    showChosen();
+  }
+
+  keepFresh({ refresh, report, signal, pauseMs: PROJECT_PAUSE_MS });
   return {
     element,
-    async open([id, block, step]) {
-      element.classList.toggle("chosen", Boolean(id));
-      await loaded;
-      const skill = id ? skills.find((skill) => skill.id === id) : skills[0];
-      current = skill ? path`#/skills/${skill.id}` : "";
-      markCurrent(rows, current);
-      const back = h("a.button.back", { href: "#/skills" }, "‹ All");
-      fill(
-        detail,
-        h("div.bar", back, skill && drawHeading(skill)),
-        skill ? drawSkill(skill, block, step) : empty("There is no such skill"),
-      );
-      detail.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+    open(path) {
+      chosen = path;
+      element.classList.toggle("chosen", Boolean(path[0]));
+      showChosen();
     },
   };
 }

@@ -3,6 +3,7 @@
 import { kindBadge } from "../conversations/steps.js";
 import { get } from "../lib/api.js";
 import { fill, h, reconcile } from "../lib/dom.js";
+import { keepFresh, PROJECT_PAUSE_MS } from "../lib/live.js";
 import { badge, empty, markCurrent, problemLine, section, table } from "../lib/parts.js";
 import { drawSecret } from "./secrets.js";
 import { openTest } from "./test.js";
@@ -56,19 +57,15 @@ export function toolsView(signal) {
     );
   }
 
-  async function load() {
-    try {
-      skills = /** @type {{skills: Api.CatalogSkill[]}} */ (await get("catalog", signal)).skills;
-      report();
-      show();
-    } catch (error) {
-      report(error);
-    }
+  async function refresh() {
+    skills = /** @type {{skills: Api.CatalogSkill[]}} */ (await get("catalog", signal)).skills;
+    show();
   }
 
-  // Connect ends in another tab, and a secret may be set in a terminal.
+  const load = () => refresh().catch(report);
+  // Connect ends in another tab.
   addEventListener("focus", load, { signal });
-  load();
+  keepFresh({ refresh, report, signal, pauseMs: PROJECT_PAUSE_MS });
   return {
     element: h(
       "div.column",

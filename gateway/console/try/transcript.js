@@ -54,32 +54,35 @@ export class Transcript {
       this.#userTurns = userTurns;
       reconcile(
         this.#turns,
-        turns,
+        turns.map((turn) => ({ ...turn, isLatest: turn === turns.at(-1) })),
         (turn) => turn.seq,
         (turn) => this.#draw(turn),
       );
     });
   }
 
-  /** @param {Api.Turn} turn */
-  #draw({ steps, latency_ms, ended_at }) {
+  /** @param {Api.Turn & {isLatest: boolean}} turn */
+  #draw({ steps, latency_ms, ended_at, isLatest }) {
     const isReply = steps.some((step) => step.kind === "user");
     const note = ended_at === null ? "working…" : isReply && latency_ms !== null && duration(latency_ms);
     return h(
       "div.exchange",
-      steps.map((step) => this.#drawStep(step)),
+      steps.map((step) => this.#drawStep(step, isLatest)),
       note && h("small.muted", note),
     );
   }
 
-  /** @param {Api.Step} step */
-  #drawStep(step) {
+  /**
+   * @param {Api.Step} step
+   * @param {boolean} isLatest The Yes of an earlier question would answer the present one.
+   */
+  #drawStep(step, isLatest) {
     switch (step.kind) {
       case "user":
         return h("p.bubble.user", { dir: "auto" }, masked(step.text));
       case "bot": {
         const buttons = step.buttons.map(({ title, payload }) =>
-          h("button", { onclick: () => this.#say(payload) }, title),
+          h("button", { disabled: !isLatest, onclick: () => this.#say(payload) }, title),
         );
         return [h("p.bubble", { dir: "auto" }, spoken(step)), buttons.length > 0 && h("div.row", buttons)];
       }

@@ -16,8 +16,7 @@ const CHAT = "console:";
 /** @type {(signal: AbortSignal) => View} */
 export function tryView(signal) {
   const nextSignal = oneAtATime(signal);
-  const [problem, report] = problemLine();
-  const [staleness, reportStale] = problemLine();
+  const [problem, report, reportStale] = problemLine();
   const [transcript, standing] = [new Transcript(say), standingPanel()];
   const [status, links] = [h("span.muted.grow", { role: "status" }), h("span.row")];
   const input = h("input.grow", {
@@ -98,7 +97,7 @@ export function tryView(signal) {
     watch(line.conversation);
     fill(talk, "Hang up");
     talk.classList.add("danger");
-    call = new Call(new URL(line.socket, location.origin.replace("http", "ws")), tell, (reason) => {
+    call = new Call(new URL(line.socket, location.origin), tell, (reason) => {
       call = undefined;
       fill(status, reason);
       fill(talk, "Talk");
@@ -124,7 +123,7 @@ export function tryView(signal) {
   if (kept) watch(kept);
   const bar = h("div.bar", h("button", { onclick: greet }, "New chat"), talk, status, links);
   const composer = h("form.bar.composer", { onsubmit: submit }, input, h("button.primary", "Send"));
-  const chat = h("section.column", { "aria-label": "Chat" }, bar, transcript.element, staleness, problem, composer);
+  const chat = h("section.column", { "aria-label": "Chat" }, bar, transcript.element, problem, composer);
   return {
     element: h(
       "div.try",

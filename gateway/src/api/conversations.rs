@@ -17,6 +17,7 @@ const LARGEST_PAGE: usize = 200;
 const EVENTS_IN_A_PAGE: u64 = 1000;
 /// The channel of the console's own chats.
 pub const CONSOLE: &str = "console";
+const TAKE_MESSAGES: [&str; 4] = ["rest", "websocket", "socketio", CONSOLE];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -71,7 +72,9 @@ pub async fn list(State(admin): State<Admin>, Query(search): Query<Search>) -> A
             .for_each(|(key, value)| item[key] = value.clone());
         item
     };
-    Ok(Json(json!({"conversations": Value::from_iter(page.into_iter().map(item)), "next": next})))
+    let (items, channels) =
+        (Value::from_iter(page.into_iter().map(item)), admin.agent.store().channels().await?);
+    Ok(Json(json!({"conversations": items, "channels": channels, "next": next})))
 }
 
 pub fn heading(id: &ConversationId) -> Value {
@@ -92,10 +95,10 @@ pub async fn show(
     let log = found(agent.store().sessions_before(&id, before.unwrap_or(u64::MAX), EVENTS_IN_A_PAGE).await?)?;
     let has_earlier = log[0].seq > 0 && !agent.store().sessions_before(&id, log[0].seq, 1).await?.is_empty();
     shown["earlier"] = json!(has_earlier.then_some(log[0].seq));
+    shown["takes_messages"] = json!(TAKE_MESSAGES.contains(&id.channel.as_str()));
     shown["recordings"] = json!(super::recordings::names(&admin, &id).await?);
     // A long one takes a while, and calls share these threads.
-    shown["sessions"] =
-        tokio::task::block_in_place(|| json!(agent.timeline(&log, &Privacy::of(&log, agent.project()))));
+    shown["sessions"] = tokio::task::block_in_place(|| json!(agent.timeline(&log)));
     Ok(Json(shown))
 }
 
@@ -124,10 +127,11 @@ pub async fn speak(State(admin): State<Admin>, Named(id): Named, body: Body) -> 
     if text.trim().is_empty() || text.len() > MAX_MESSAGE_BYTES {
         return Err(ApiError::bad_request(format!("`text` must be 1 to {MAX_MESSAGE_BYTES} bytes")));
     }
-    if !["rest", "websocket", "socketio", CONSOLE].contains(&id.channel.as_str()) {
-        return Err(ApiError::conflict(
-            "messages can be sent only into rest, websocket, socketio and console",
-        ));
+    if !TAKE_MESSAGES.contains(&id.channel.as_str()) {
+        return Err(ApiError::conflict(format!(
+            "messages can be sent only into {}",
+            TAKE_MESSAGES.join(", ")
+        )));
     }
     if admin.stopping.is_cancelled() {
         return Err(ApiError::unavailable("the service is stopping"));

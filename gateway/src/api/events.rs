@@ -5,7 +5,6 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{StreamExt, stream};
-use maestro_core::inspect::Privacy;
 use maestro_core::store::Change;
 use maestro_core::{Agent, event};
 use serde::Deserialize;
@@ -56,13 +55,8 @@ async fn describe(agent: &Agent, Change { id, records, .. }: &Change, with_turns
     if let Some(seq) = turn_end.filter(|_| with_turns)
         && let Ok(log) = agent.store().session_at(id, seq).await
     {
-        let sessions = agent.timeline(&log, &Privacy::of(&log, agent.project()));
-        let turn = sessions.iter().flat_map(|session| &session.turns).rfind(|turn| turn.seq <= seq);
-        events.push(
-            Event::default()
-                .event("turn")
-                .data(json!({"conversation": id.to_string(), "turn": turn}).to_string()),
-        );
+        let turn = json!({"conversation": id.to_string(), "turn": agent.turn_at(&log, seq)});
+        events.push(Event::default().event("turn").data(turn.to_string()));
     }
     events
 }

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use maestro_config::Project;
 use maestro_core::event::Role;
-use maestro_core::inspect::{MASK, Privacy, Session, What};
+use maestro_core::inspect::{MASK, Privacy, Session, What, timeline};
 use serde_json::{Value, json};
 use std::io::Write;
 
@@ -17,10 +17,10 @@ pub async fn save(State(admin): State<Admin>, Named(id): Named) -> Answer {
     let log = found(agent.store().sessions_before(&id, u64::MAX, 1).await?)?;
     let began = jiff::Timestamp::from_millisecond(log[0].at).unwrap_or_default();
     let name = format!("{}_{}", id.channel, began.strftime("%Y%m%d_%H%M%S%3f"));
-    let case = |privacy: Privacy| write_case(&name, &agent.timeline(&log, &privacy)[0], project);
-    let masked = case(Privacy::of(&log, project));
+    let masked = write_case(&name, &agent.timeline(&log)[0], project);
+    let unmasked = || timeline(&log, agent.tools().catalog(), &Privacy::default());
     let is_own = [CONSOLE, maestro_channels::INSPECTOR].contains(&id.channel.as_str());
-    let text = if is_own { case(Privacy::default()) } else { masked.clone() };
+    let text = if is_own { write_case(&name, &unmasked()[0], project) } else { masked.clone() };
     let (folder, copies) =
         ("tests/e2e", (1..).map(|copy| if copy == 1 { String::new() } else { format!("_{copy}") }));
     let file = copies

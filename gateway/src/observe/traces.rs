@@ -5,7 +5,6 @@ use super::spans::{Trace, attributes};
 use anyhow::Result;
 use maestro_config::Tracing;
 use maestro_core::event::Event;
-use maestro_core::inspect::Privacy;
 use maestro_core::store::Change;
 use maestro_core::{Agent, ConversationId};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
@@ -126,12 +125,9 @@ impl Exporter {
 
     async fn spans_of(&self, id: &ConversationId, seq: u64) -> Result<Vec<Span>> {
         let log = self.agent.store().session_at(id, seq).await?;
-        let sessions = self.agent.timeline(&log, &Privacy::of(&log, self.agent.project()));
-        let turn = sessions.iter().flat_map(|session| &session.turns).rfind(|turn| turn.seq <= seq);
+        let Some(turn) = &self.agent.turn_at(&log, seq) else { return Ok(Vec::new()) };
         let prompt = |seq| self.agent.prompt(id, crate::api::medium_of(&id.channel), &log, seq);
         let prompt = self.tracing.capture_content.then_some(&prompt as _);
-        Ok(turn
-            .map(|turn| Trace { id, turn, model: &self.model, shared: &self.shared, prompt }.spans())
-            .unwrap_or_default())
+        Ok(Trace { id, turn, model: &self.model, shared: &self.shared, prompt }.spans())
     }
 }

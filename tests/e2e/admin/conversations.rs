@@ -42,6 +42,9 @@ async fn list_search_and_erase(store: &str) -> Project {
     }
     daemon.say("cy", "my valise too").await;
     assert_eq!(senders(&daemon, "query=valise").await.len(), 3);
+    daemon.api(Method::POST, "conversations/console:me/messages", json!({"text": "Hello"})).await;
+    assert_eq!(daemon.read("conversations?channel=slack").await["channels"], json!(["console", "rest"]));
+    daemon.api(Method::DELETE, "conversations/console:me", Value::Null).await;
     assert_eq!(daemon.read("conversations/rest:b%2Fo%20b:1").await["sender_id"], "b/o b:1");
 
     for metadata in [json!({"user_phone": "+17", "user_id": 42}), json!({"user_id": "later"})] {
