@@ -20,6 +20,7 @@ export class Chat {
   #socket;
   #isReady = false;
   #failures = 0;
+  #retry = 0;
 
   /**
    * @param {URL} url
@@ -34,6 +35,7 @@ export class Chat {
 
   connect() {
     if (this.#socket) return;
+    clearTimeout(this.#retry);
     const socket = new WebSocket(this.url);
     this.#socket = socket;
     socket.onopen = () => {
@@ -46,7 +48,7 @@ export class Chat {
       this.#isReady = false;
       if (code === NORMAL_CLOSE) return;
       this.view.tell("Connecting…");
-      setTimeout(() => this.connect(), Math.min(500 * 2 ** this.#failures++, LONGEST_PAUSE_MS));
+      this.#retry = setTimeout(() => this.connect(), Math.min(500 * 2 ** this.#failures++, LONGEST_PAUSE_MS));
     };
   }
 

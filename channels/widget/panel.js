@@ -20,6 +20,8 @@ export async function mount(daemon, options) {
   const style = element("link", { rel: "stylesheet", href: new URL("widget/panel.css", daemon).href });
   const host = element("div", { id: "maestro-widget" });
   host.attachShadow({ mode: "open" }).append(style, panel, launcher);
+  // An async script in the page's head may get here first.
+  if (!document.body) await new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
   document.body.append(host);
 
   /** @param {string} text */
@@ -30,12 +32,22 @@ export async function mount(daemon, options) {
   if (channels.voice) {
     addVoice(socketUrl(daemon, "browser_audio", options.voiceToken ?? options.token), controls, tell);
   }
-  launcher.onclick = () => {
-    panel.hidden = !panel.hidden;
-    launcher.ariaExpanded = String(!panel.hidden);
-    if (chat && !panel.hidden) chat.connect();
+  /** @param {boolean} isOpen */
+  const show = (isOpen) => {
+    panel.hidden = !isOpen;
+    launcher.ariaExpanded = String(isOpen);
+    if (chat && isOpen) chat.connect();
   };
-  if ("open" in options) launcher.click();
+  launcher.onclick = () => {
+    show(Boolean(panel.hidden));
+    /** @type {HTMLElement | null} */ (controls.querySelector("input, button"))?.focus();
+  };
+  panel.onkeydown = ({ key }) => {
+    if (key !== "Escape") return;
+    show(false);
+    launcher.focus();
+  };
+  show("open" in options);
 }
 
 /**
@@ -50,12 +62,13 @@ function addChat(url, log, controls, tell) {
   const choices = element("div", { className: "choices" });
 
   /** @param {"user" | "bot"} from @param {string} text */
-  const bubble = (from, text) => log.appendChild(element("p", { className: from, textContent: text }));
+  const bubble = (from, text) => log.appendChild(element("p", { className: from, dir: "auto", textContent: text }));
   const scroll = () => log.scrollTo(0, log.scrollHeight);
   /** @param {string} text @param {string} shown */
   const send = (text, shown) => {
     const isSent = chat.send(text);
     if (isSent) {
+      if (choices.matches(":focus-within")) input.focus();
       choices.remove();
       bubble("user", shown);
       scroll();
@@ -87,7 +100,9 @@ function addChat(url, log, controls, tell) {
     },
   });
 
-  const input = element("input", { ariaLabel: "Message", placeholder: "Message", maxLength: 4000 });
+  const input = element("input", { ariaLabel: "Message", placeholder: "Message", dir: "auto", maxLength: 4000 });
+  // After an idle close, the socket is open again by the time the message is typed.
+  input.oninput = () => chat.connect();
   const form = element("form", {});
   form.append(input, element("button", { textContent: "Send" }));
   form.onsubmit = (event) => {

@@ -1,21 +1,15 @@
 // Usage: widget.mjs chat URL, or widget.mjs voice URL MICROPHONE.wav
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { createServer } from "node:http";
-import { chromium } from "playwright-core";
+import { launch } from "./browser.mjs";
 
 const [scenario, url, microphone] = process.argv.slice(2);
 
 // The page is on an origin of its own, as a customer's would be.
 const html = `<!doctype html><body><script src="${url}/widget.js" data-token="t" async></script>`;
-const site = createServer((_, response) => response.setHeader("content-type", "text/html").end(html));
+await using site = createServer((_, response) => response.setHeader("content-type", "text/html").end(html));
 await new Promise((resolve) => site.listen(0, "127.0.0.1", resolve));
-const browser = await chromium.launch({
-  executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
-  args: ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"].concat(
-    microphone ? `--use-file-for-fake-audio-capture=${microphone}` : [],
-  ),
-});
+await using browser = await launch(microphone);
 const page = await browser.newPage();
 const errors = [];
 page.on("pageerror", (error) => errors.push(error));
@@ -26,9 +20,10 @@ async function chat() {
   const markup = `<img src=x onerror="throw 1">`;
   await press("Chat");
   await shown("Pick one.");
+  await page.getByLabel("Message").and(page.locator(":focus")).waitFor();
   await press("<b>Bold</b>");
   await shown("<script>throw 2</script> is text.");
-  await page.getByLabel("Message").fill(markup);
+  await page.keyboard.type(markup);
   await page.keyboard.press("Enter");
   await shown("Go on, I am listening.");
   const before = await page.getByRole("log").locator("p").allTextContents();
@@ -40,6 +35,8 @@ async function chat() {
   assert.deepEqual(await page.getByRole("log").locator("p").allTextContents(), before);
   assert.equal(await page.getByRole("log").locator("img, script, b").count(), 0);
   assert.equal(await page.getByRole("button", { name: "Call" }).count(), 0);
+  await page.keyboard.press("Escape");
+  await page.getByRole("button", { name: "Chat", expanded: false }).and(page.locator(":focus")).waitFor();
 }
 
 async function voice() {
@@ -55,11 +52,6 @@ async function voice() {
   assert.ok(echoed.length > 0, "what was played was acknowledged");
 }
 
-try {
-  await page.goto(`http://localhost:${site.address().port}/`);
-  await { chat, voice }[scenario]();
-  assert.deepEqual(errors, []);
-} finally {
-  await browser.close();
-  site.close();
-}
+await page.goto(`http://localhost:${site.address().port}/`);
+await { chat, voice }[scenario]();
+assert.deepEqual(errors, []);
