@@ -3,29 +3,49 @@
 use super::Passage;
 use maestro_config::{Reference, ReferenceSettings};
 
-/// One passage for each heading's text, and more where that is longer than `chunk_size`.
+#[derive(Default)]
+struct Section<'a> {
+    /// The number of `#` before its heading.
+    level: usize,
+    heading: &'a str,
+    body: String,
+}
+
+/// One passage for each heading's text, and more where that is longer than `chunk_size`. It has the headings above
+/// it too, or the "Fees" of two products could not be told apart.
 pub fn passages(reference: &Reference, settings: &ReferenceSettings) -> Vec<Passage> {
-    let mut sections = vec![(String::new(), String::new())];
-    let mut in_code = false;
-    for line in reference.text.lines() {
+    let sections = sections(&reference.text);
+    // A heading over all the others tells none of them apart.
+    let title = sections.get(1).filter(|first| sections[2..].iter().all(|it| it.level > first.level));
+    let is_title = |section: &Section| title.is_some_and(|title| title.level == section.level);
+    let (mut passages, mut above) = (Vec::new(), Vec::<&Section>::new());
+    for section in &sections {
+        above.retain(|it| (1..section.level).contains(&it.level) && !is_title(it));
+        above.push(section);
+        let heading = Vec::from_iter(above.iter().map(|it| it.heading)).join(" > ");
+        passages.extend(pieces(&section.body, settings).into_iter().map(|text| Passage {
+            source: reference.path.to_string_lossy().into(),
+            heading: heading.clone(),
+            text: text.into(),
+        }));
+    }
+    passages
+}
+
+/// The first is what comes before any heading.
+fn sections(text: &str) -> Vec<Section<'_>> {
+    let (mut sections, mut in_code) = (vec![Section::default()], false);
+    for line in text.lines() {
         in_code ^= line.starts_with("```");
-        let heading =
-            line.trim_start_matches('#').strip_prefix(' ').filter(|_| !in_code && line.starts_with('#'));
-        match (heading, sections.last_mut()) {
-            (None, Some((_, body))) => body.extend([line, "\n"]),
-            (heading, _) => sections.push((heading.unwrap_or_default().trim().into(), String::new())),
+        let rest = line.trim_start_matches('#');
+        match (line.len() - rest.len(), rest.strip_prefix(' ')) {
+            (level @ 1.., Some(heading)) if !in_code => {
+                sections.push(Section { level, heading: heading.trim(), body: String::new() });
+            }
+            _ => sections.last_mut().expect("it begins with one").body.extend([line, "\n"]),
         }
     }
-    let source = reference.path.to_string_lossy();
-    let passage = |heading: &str, text: &str| Passage {
-        source: source.to_string(),
-        heading: heading.into(),
-        text: text.into(),
-    };
-    let cut = sections
-        .iter()
-        .flat_map(|(heading, body)| pieces(body, settings).into_iter().map(|text| passage(heading, text)));
-    cut.collect()
+    sections
 }
 
 /// Cuts between paragraphs where it can, and else between words.
@@ -61,6 +81,15 @@ mod tests {
         let passages = cut("# FAQ\n\n## Fees\nNone.\n```\n# comment\n```\n## Hours\nNine to five.", 1000, 20);
         let expected = [("Fees", "None.\n```\n# comment\n```"), ("Hours", "Nine to five.")];
         assert_eq!(passages, expected.map(|(heading, text)| (heading.into(), text.into())));
+    }
+
+    #[test]
+    fn a_passage_has_the_headings_above_it_but_not_the_title() {
+        let cards = "## Gold\n### Fees\nNine.\n## Silver\nPlain.\n### Fees\nNone.";
+        for text in [cards.into(), format!("# Cards\n{cards}")] {
+            let headings = Vec::from_iter(cut(&text, 1000, 20).into_iter().map(|(heading, _)| heading));
+            assert_eq!(headings, ["Gold > Fees", "Silver", "Silver > Fees"]);
+        }
     }
 
     #[test]

@@ -88,7 +88,7 @@ impl References {
         let vector = self.embed_query(&query).await;
         let rank = move || {
             let by_words = self.lexical.search(&query, CANDIDATES).map_err(|error| error.to_string())?;
-            let by_meaning = vector.map(|vector| self.nearest(&vector)).unwrap_or_default();
+            let by_meaning = vector.map_or_default(|vector| self.nearest(&vector));
             let mut scores = BTreeMap::<usize, f32>::new();
             let ranked =
                 by_words.into_iter().enumerate().chain(by_meaning.into_iter().map(|(at, _)| at).enumerate());
