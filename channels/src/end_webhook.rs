@@ -4,7 +4,6 @@
 use crate::open::{OpenError, credential};
 use crate::secret;
 use base64::prelude::*;
-use hmac::{Hmac, KeyInit, Mac};
 use maestro_config::{Project, Webhook};
 use maestro_core::Agent;
 use maestro_core::event::Event;
@@ -12,7 +11,6 @@ use maestro_core::inspect::{Ending, ending, transcript};
 use maestro_core::model::http;
 use maestro_core::store::{Due, StoreError};
 use serde_json::{Value, json};
-use sha2::Sha256;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Semaphore;
@@ -80,8 +78,7 @@ impl EndWebhook {
         let id = format!("msg_{}", secret::fingerprint(&format!("{:?} {first:?}", due.conversation)));
         let (body, timestamp) =
             (report(due, self.agent.project()).to_string(), jiff::Timestamp::now().as_second());
-        let signer = Hmac::<Sha256>::new_from_slice(&self.key).expect("HMAC takes a key of any length");
-        let signature = signer.chain_update(format!("{id}.{timestamp}.{body}")).finalize().into_bytes();
+        let signature = secret::sign(&self.key, &[format!("{id}.{timestamp}.{body}").as_bytes()]);
         let request = (self.client.post(self.url.clone()).timeout(DEADLINE).body(body))
             .header("content-type", "application/json")
             .header("webhook-id", id)

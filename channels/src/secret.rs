@@ -1,5 +1,6 @@
-//! Tokens: making them, and comparing them without giving them away.
+//! Tokens and signatures: making them, and comparing them without giving them away.
 
+use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -13,6 +14,12 @@ pub fn random_token() -> String {
 /// Stands for a token where the token itself must not be kept.
 pub fn fingerprint(token: &str) -> String {
     hex::encode(&Sha256::digest(token)[..16])
+}
+
+/// The HMAC-SHA256 of `parts`, one after another.
+pub fn sign(key: impl AsRef<[u8]>, parts: &[&[u8]]) -> [u8; 32] {
+    let signer = Hmac::<Sha256>::new_from_slice(key.as_ref()).expect("HMAC takes a key of any length");
+    parts.iter().fold(signer, Mac::chain_update).finalize().into_bytes().into()
 }
 
 /// The time that it takes tells nothing of the secret, nor of where the two differ.

@@ -4,10 +4,8 @@ use crate::api::ApiError;
 use anyhow::{Context, Result, ensure};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use hmac::{Hmac, KeyInit, Mac};
 use maestro_channels::secret;
 use maestro_config::Env;
-use sha2::Sha256;
 use std::io::Write;
 use std::path::Path;
 
@@ -66,7 +64,7 @@ impl AdminToken {
         let mut passes =
             cookies.filter_map(|cookie| cookie.trim().strip_prefix(&self.cookie_name())?.strip_prefix('='));
         let has_pass = is_same_origin(headers) && passes.any(|pass| self.honours(SESSION, pass));
-        (has_token || has_pass).then_some(()).ok_or(Unauthorized)
+        (has_token || has_pass).ok_or(Unauthorized)
     }
 
     /// For a link that signs in. Unlike the token, it is soon worthless in a terminal's or a browser's history.
@@ -105,9 +103,7 @@ impl AdminToken {
     }
 
     fn signature(&self, text: &str) -> String {
-        let signer =
-            Hmac::<Sha256>::new_from_slice(self.0.as_bytes()).expect("HMAC takes a key of any length");
-        hex::encode(&signer.chain_update(text).finalize().into_bytes()[..20])
+        hex::encode(&secret::sign(&self.0, &[text.as_bytes()])[..20])
     }
 }
 

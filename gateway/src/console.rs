@@ -2,14 +2,14 @@
 
 use crate::admin_token::AdminToken;
 use crate::api::{ApiError, read_body};
+use crate::origin::Origin;
+use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
-use axum::{Extension, Router};
 use include_dir::{Dir, include_dir};
-use maestro_channels::OverTls;
 use serde::Deserialize;
 
 pub const PATH: &str = "/console/";
@@ -43,36 +43,30 @@ pub fn routes(token: AdminToken) -> Router {
 async fn front(
     State(token): State<AdminToken>,
     Query(Link { key }): Query<Link>,
-    tls: Option<Extension<OverTls>>,
+    origin: Origin,
     headers: HeaderMap,
 ) -> Response {
     match key {
-        Some(key) if token.is_link_key(&key) => let_in(&token, tls.is_some(), &headers),
+        Some(key) if token.is_link_key(&key) => let_in(&token, &origin),
         _ if token.admit(&headers).is_ok() => serve("index.html"),
         _ => serve("sign-in.html"),
     }
 }
 
-async fn sign_in(
-    State(token): State<AdminToken>,
-    tls: Option<Extension<OverTls>>,
-    headers: HeaderMap,
-    form: Body,
-) -> Result<Response, ApiError> {
+async fn sign_in(State(token): State<AdminToken>, origin: Origin, form: Body) -> Result<Response, ApiError> {
     let form = read_body(form).await?;
     if url::form_urlencoded::parse(&form)
         .find(|(name, _)| name == "token")
         .is_some_and(|(_, it)| token.is(&it))
     {
-        return Ok(let_in(&token, tls.is_some(), &headers));
+        return Ok(let_in(&token, &origin));
     }
     let page = text_of("sign-in.html").unwrap_or_default().replace(ONLY_IF_REFUSED, "");
     Ok((StatusCode::UNAUTHORIZED, axum::response::Html(page)).into_response())
 }
 
-fn let_in(token: &AdminToken, has_tls: bool, headers: &HeaderMap) -> Response {
-    let is_secure = has_tls || headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
-    ([(header::SET_COOKIE, token.cookie(is_secure))], Redirect::to(PATH)).into_response()
+fn let_in(token: &AdminToken, origin: &Origin) -> Response {
+    ([(header::SET_COOKIE, token.cookie(origin.is_secure))], Redirect::to(PATH)).into_response()
 }
 
 fn text_of(name: &str) -> Option<&'static str> {

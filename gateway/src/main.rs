@@ -10,6 +10,7 @@ mod housekeeping;
 mod logs;
 mod models;
 mod observe;
+mod origin;
 mod saves;
 mod scenarios;
 mod server;
@@ -43,8 +44,7 @@ struct Arguments {
 fn main() -> ExitCode {
     let Arguments { command, log, log_format } = Arguments::parse();
     logs::start(log.unwrap_or(command.log_level()), log_format);
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
-    rustls::crypto::ring::default_provider().install_default().expect("nothing has installed one yet");
+    maestro_providers::tls::install();
     run(command).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         if error.is::<startup::BadConfiguration>() { BAD_CONFIGURATION.into() } else { ExitCode::FAILURE }

@@ -51,12 +51,7 @@ impl Failure {
     }
 
     pub async fn from_response(response: Response) -> Self {
-        let status = response.status();
-        let wait = |header: &str, unit: f64| {
-            let count: f64 = response.headers().get(header)?.to_str().ok()?.parse().ok()?;
-            Duration::try_from_secs_f64(count * unit).ok()
-        };
-        let wait = wait("retry-after-ms", 0.001).or_else(|| wait("retry-after", 1.0)).unwrap_or_default();
+        let (status, wait) = (response.status(), http::retry_after(response.headers()).unwrap_or_default());
         let body = http::body(response, MAX_ERROR_BYTES).await.unwrap_or_default();
         let mut failure = Self::of_status(status.as_u16(), &String::from_utf8_lossy(&body));
         if let Kind::Passing(asked) | Kind::Declined(asked) = &mut failure.kind {

@@ -1,5 +1,6 @@
 //! HTTP clients for the services that a project names.
 
+use reqwest::header::HeaderMap;
 use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 use std::error::Error;
 use std::net::IpAddr;
@@ -15,20 +16,24 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
     url.ok_or_else(|| "its address is not a URL that starts with http:// or https://".into())
 }
 
+/// Where every client of ours begins.
+pub fn builder() -> ClientBuilder {
+    crate::tls::install();
+    Client::builder()
+        .user_agent(concat!("maestro/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+}
+
 /// A client for the origin of `url` alone, which keeps its connections open.
 pub fn client(url: &Url) -> Result<Client, String> {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds quickly everywhere")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     // Keys travel in headers that reqwest would pass on to another host.
     let origin = url.origin();
     let redirects = redirect::Policy::custom(move |attempt| {
         let follow = attempt.url().origin() == origin && attempt.previous().len() < 4;
         if follow { attempt.follow() } else { attempt.stop() }
     });
-    let mut builder = ClientBuilder::new()
-        .user_agent(concat!("maestro/", env!("CARGO_PKG_VERSION")))
+    let mut builder = builder()
         .redirect(redirects)
-        .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(Duration::from_secs(600))
         .tcp_keepalive(KEEP_ALIVE)
         .http2_keep_alive_interval(KEEP_ALIVE)
@@ -59,6 +64,16 @@ pub fn causes(error: &dyn Error) -> String {
         }
     }
     text
+}
+
+/// The wait that an answer asks for: in milliseconds, in seconds, or until a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let number = |name| Duration::try_from_secs_f64(text(name)?.parse().ok()?).ok();
+    number("retry-after-ms").map(|wait| wait / 1000).or_else(|| number("retry-after")).or_else(|| {
+        let date = jiff::fmt::rfc2822::parse(text("retry-after")?).ok()?;
+        date.timestamp().duration_since(jiff::Timestamp::now()).try_into().ok()
+    })
 }
 
 /// The whole body, unless it has more than `limit` bytes.

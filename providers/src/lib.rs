@@ -9,6 +9,7 @@ mod provider;
 mod route;
 #[cfg(test)]
 mod tests;
+pub mod tls;
 
 pub use failure::{Failure, Kind};
 pub use limits::Permit;

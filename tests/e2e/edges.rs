@@ -1,6 +1,7 @@
 //! TLS, the address behind a proxy, and clients that stall.
 
-use maestro_tests::{Model, Project, assert_contains, http};
+use maestro_core::model::http;
+use maestro_tests::{Model, Project, assert_contains};
 use tokio::process::Command;
 
 async fn certify(project: &Project, name: &str) -> reqwest::Client {
@@ -15,9 +16,7 @@ async fn certify(project: &Project, name: &str) -> reqwest::Client {
     ]);
     assert!(openssl.current_dir(project.path()).output().await.unwrap().status.success());
     let pem = std::fs::read(project.path().join(format!("{name}.pem"))).unwrap();
-    // It installs the TLS provider.
-    http();
-    reqwest::Client::builder()
+    http::builder()
         .no_proxy()
         .tls_certs_only([reqwest::Certificate::from_pem(&pem).unwrap()])
         .build()

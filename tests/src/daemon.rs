@@ -22,9 +22,13 @@ pub struct Daemon {
 /// It keeps no connection, so tests on different runtimes can share it.
 pub fn http() -> &'static Client {
     static CLIENT: LazyLock<Client> = LazyLock::new(|| {
-        #[expect(deprecated, reason = "the provider that the binary uses")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(PATIENCE).build().unwrap()
+        maestro_core::model::http::builder()
+            .no_proxy()
+            .pool_max_idle_per_host(0)
+            .connect_timeout(PATIENCE)
+            .timeout(PATIENCE)
+            .build()
+            .unwrap()
     });
     &CLIENT
 }
@@ -152,8 +156,6 @@ impl Daemon {
     }
 
     pub fn dial(&self, auth_token: Option<&str>) -> Dial {
-        // It installs the TLS provider, which every client needs.
-        http();
         Dial::new(&self.address, auth_token.map(String::from)).unwrap()
     }
 }

@@ -3,10 +3,9 @@
 use crate::Error;
 use futures_util::task::AtomicWaker;
 use futures_util::{SinkExt, StreamExt};
-use maestro_providers::{Failure, http};
+use maestro_providers::{Failure, http, tls};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, RequestBuilder};
-use rustls_platform_verifier::BuilderVerifierExt;
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -30,11 +29,8 @@ const LONGEST_QUEUE: usize = 256;
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
-static TLS: LazyLock<Result<Arc<rustls::ClientConfig>, rustls::Error>> = LazyLock::new(|| {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without further tools")]
-    let builder =
-        rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    Ok(builder.with_safe_default_protocol_versions()?.with_platform_verifier()?.with_no_client_auth().into())
+static TLS: LazyLock<Result<Connector, String>> = LazyLock::new(|| {
+    tls::client(None).map(|it| Connector::Rustls(it.into())).map_err(|error| error.to_string())
 });
 
 /// 32 hexadecimal digits.
@@ -72,7 +68,7 @@ impl Target {
     pub fn new(url: Url, headers: HeaderMap) -> Result<Self, Error> {
         let connector = match url.scheme() {
             "ws" => Connector::Plain,
-            _ => Connector::Rustls(TLS.clone().map_err(|error| Error::engine("TLS", error))?),
+            _ => TLS.clone().map_err(|error| Error::engine("TLS", error))?,
         };
         Ok(Self { url, headers, id_header: None, connector })
     }

@@ -12,12 +12,10 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use hmac::{Hmac, KeyInit, Mac};
 use maestro_voice::Abilities;
 use maestro_voice::audio::Format;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sha2::Sha256;
 use std::sync::Arc;
 
 pub const NAME: &str = "jambonz_stream";
@@ -66,7 +64,7 @@ impl Dialect for Jambonz {
                 then.into_iter().for_each(|then| listen["actionHook"] = then.into());
                 listen
             }
-            Verb::Dial { to, whisper, then } => {
+            Verb::Dial { to, whisper, then, .. } => {
                 let target = match to.starts_with("sip") {
                     true => json!({"type": "sip", "sipUri": to}),
                     false => json!({"type": "phone", "number": to}),
@@ -95,14 +93,12 @@ fn check_signature(secret: &str, request: &Parts, body: &[u8]) -> Result<(), &'s
         .ok_or("there is no Jambonz-Signature, which `webhook_secret` requires")?;
     let values = |name| header.split(',').filter_map(move |item| item.trim().strip_prefix(name));
     let time = values("t=").next().unwrap_or_default();
-    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("HMAC takes a key of any length");
-    let expected =
-        hex::encode(mac.chain_update(time).chain_update(".").chain_update(body).finalize().into_bytes());
+    let expected = hex::encode(secret::sign(secret, &[time.as_bytes(), b".", body]));
     if !values("v1=").any(|given| secret::matches(&expected, given)) {
         return Err("the Jambonz-Signature is not that of the body; check `webhook_secret`");
     }
     let is_fresh = time.parse().is_ok_and(|time| super::unix_time().abs_diff(time) <= TOLERANCE_SECONDS);
-    is_fresh.then_some(()).ok_or("the Jambonz-Signature is stale; check both machines' clocks")
+    is_fresh.ok_or("the Jambonz-Signature is stale; check both machines' clocks")
 }
 
 pub struct Listen {

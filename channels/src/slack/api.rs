@@ -74,10 +74,8 @@ impl Api {
         };
         let response =
             request.header("content-type", "application/json; charset=utf-8").send().await.map_err(unsent)?;
-        let seconds =
-            response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-        let (status, retry_after) =
-            (response.status(), seconds.map(|seconds: u64| Duration::from_secs(seconds.min(3600))));
+        let status = response.status();
+        let retry_after = http::retry_after(response.headers()).map(|wait| wait.min(Duration::from_hours(1)));
         if !status.is_success() {
             let is_passing = matches!(
                 status,

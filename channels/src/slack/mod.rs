@@ -19,12 +19,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use events::Incoming;
-use hmac::{Hmac, KeyInit, Mac};
 use maestro_config::SlackChannel;
 use maestro_core::ConversationId;
 use maestro_core::store::Receipt;
 use serde_json::{Value, json};
-use sha2::Sha256;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -122,11 +120,9 @@ impl Slack {
                 "the X-Slack-Request-Timestamp is missing or over five minutes off; check this machine's clock",
             );
         }
-        let signer = Hmac::<Sha256>::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length");
-        let signature =
-            signer.chain_update(format!("v0:{timestamp}:")).chain_update(body).finalize().into_bytes();
+        let signature = secret::sign(key, &[format!("v0:{timestamp}:").as_bytes(), body]);
         let is_genuine = secret::matches(&format!("v0={}", hex::encode(signature)), given);
-        is_genuine.then_some(()).ok_or("the X-Slack-Signature does not match; check `slack_signing_secret`")
+        is_genuine.ok_or("the X-Slack-Signature does not match; check `slack_signing_secret`")
     }
 
     /// Once this returns `Ok`, the payload may be acknowledged.

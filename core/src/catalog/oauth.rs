@@ -1,11 +1,11 @@
 //! OAuth's authorization-code grant, with PKCE, and the refreshing of what it gives.
 
 use super::SkillSecrets;
-use crate::model::http;
 use crate::vault::{Vault, random, redact};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use maestro_config::{OAuthProvider, trim_secret, variable_of};
+use maestro_providers::http;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};

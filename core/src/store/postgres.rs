@@ -2,11 +2,9 @@
 
 use super::database::LockKey;
 use super::{Result, StoreError};
+use maestro_providers::tls;
 use postgres::config::{Host, SslMode};
 use postgres::{Client, Config, NoTls, Statement};
-use rustls::RootCertStore;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
-use rustls_platform_verifier::BuilderVerifierExt;
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
@@ -71,7 +69,9 @@ impl Server {
         }
         config.application_name("maestro").connect_timeout(CONNECT_DEADLINE);
         config.tcp_user_timeout(PEER_DEADLINE).keepalives_idle(PING_EVERY).keepalives_interval(PING_EVERY);
-        let tls = (config.get_ssl_mode() != SslMode::Disable).then(|| tls(authority.as_deref())).transpose();
+        let tls = (config.get_ssl_mode() != SslMode::Disable)
+            .then(|| tls::client(authority.as_deref()).map(MakeRustlsConnect::new))
+            .transpose();
         let source = authority.as_deref().unwrap_or("the system");
         let tls =
             tls.map_err(|error| StoreError(format!("cannot use the certificates of {source}: {error}")))?;
@@ -112,26 +112,6 @@ fn without_authority(url: &str) -> (String, Option<String>) {
             other => other,
         });
     (format!("{place}?{}", Vec::from_iter(others).join("&")), file)
-}
-
-/// Trusts the certificates in the file `authority`, else the system's.
-fn tls(authority: Option<&str>) -> Result<MakeRustlsConnect, Box<dyn std::error::Error>> {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without further tools")]
-    let builder =
-        rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions()?;
-    let builder = match authority {
-        None => builder.with_platform_verifier()?,
-        Some(file) => {
-            let mut roots = RootCertStore::empty();
-            for certificate in CertificateDer::pem_file_iter(file)? {
-                roots.add(certificate?)?;
-            }
-            builder
-                .with_root_certificates(Some(roots).filter(|it| !it.is_empty()).ok_or("it has none in PEM")?)
-        }
-    };
-    Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
 }
 
 impl Postgres {

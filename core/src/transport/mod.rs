@@ -9,18 +9,19 @@ mod tests;
 pub use request::{Auth, Failure, Request, Response};
 
 use crate::catalog::SkillSecrets;
-use crate::model::http;
 use crate::vault::{hide, random, redact};
 use addresses::{Lookup, NotPublic, Resolver, is_public, system_lookup};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use maestro_config::Manifest;
+use maestro_providers::http;
 use rates::Rates;
 use request::{Hop, header};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, StatusCode, redirect};
 use std::error::Error;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -28,7 +29,6 @@ use url::{Host, Url};
 
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
 const MAX_REDIRECTS: usize = 5;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -108,13 +108,7 @@ impl Transport {
     async fn client(&self, reach: Reach) -> Result<&Client, String> {
         let resolver = Resolver { lookup: self.lookup.clone(), public_only: reach == Reach::Public };
         let build = move || {
-            #[expect(deprecated, reason = "the provider that every client of ours uses")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
-            let builder = Client::builder()
-                .user_agent(concat!("maestro/", env!("CARGO_PKG_VERSION")))
-                .redirect(redirect::Policy::none())
-                .connect_timeout(CONNECT_TIMEOUT)
-                .dns_resolver(std::sync::Arc::new(resolver));
+            let builder = http::builder().redirect(redirect::Policy::none()).dns_resolver(Arc::new(resolver));
             if reach == Reach::Trusted { builder } else { builder.no_proxy() }.build().map_err(http::describe)
         };
         // Reading the system's certificates takes long enough to delay a call's audio.
@@ -148,7 +142,7 @@ impl Exchange<'_> {
                 }
                 Ok(Response { status, headers, .. }) => (
                     *status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() && idempotent,
-                    retry_after(headers),
+                    http::retry_after(headers),
                 ),
                 Err(Miss::NotSent(_)) => (true, None),
                 Err(Miss::NoAnswer(_)) => (idempotent, None),
@@ -303,18 +297,4 @@ fn not_public(url: &Url, manifest: &Manifest) -> String {
 fn backoff(repeats: u32) -> Duration {
     let pause = (FIRST_PAUSE * (1 << repeats.min(16))).min(LONGEST_PAUSE);
     pause - pause * random::<1>()[0].into() / 1024
-}
-
-/// Seconds, or a date.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get("retry-after")?.to_str().ok()?.trim();
-    match text.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => jiff::fmt::rfc2822::parse(text)
-            .ok()?
-            .timestamp()
-            .duration_since(jiff::Timestamp::now())
-            .try_into()
-            .ok(),
-    }
 }

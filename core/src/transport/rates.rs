@@ -12,7 +12,7 @@ use url::Url;
 
 /// A host counts arrivals, and a request that had to open a connection arrives later than one that did not.
 const MARGIN: Duration = Duration::from_millis(100);
-const MAX_WINDOW: Duration = Duration::from_secs(31 * 24 * 3600);
+const MAX_WINDOW: Duration = Duration::from_hours(31 * 24);
 /// Past this many, hosts whose windows have run out are forgotten.
 const MAX_HOSTS: usize = 1024;
 

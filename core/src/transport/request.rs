@@ -1,9 +1,9 @@
 //! A request as an operation asks for it, and its answer. The other end is `maestro_skills.transport`.
 
 use super::rates::Rate;
-use crate::model::http::parse_url;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use maestro_providers::http::parse_url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};

@@ -30,7 +30,7 @@ fn pauses_double_up_to_a_minute_and_dates_are_understood() {
     for (repeats, longest) in [(0, 250), (3, 2000), (8, 60_000), (u32::MAX, 60_000)] {
         assert!((longest * 3 / 4..=longest).contains(&backoff(repeats).as_millis()), "{repeats}");
     }
-    let asked = |text: &str| retry_after(&HeaderMap::from_iter([header("retry-after", text).unwrap()]));
+    let asked = |text: &str| http::retry_after(&HeaderMap::from_iter([header("retry-after", text).unwrap()]));
     assert_eq!(asked("7"), Some(Duration::from_secs(7)));
     assert!(asked("Fri, 01 Jan 2100 00:00:00 GMT").unwrap() > LONGEST_PAUSE);
     assert_eq!([asked("Sun, 06 Nov 1994 08:49:37 GMT"), asked("-1"), asked("NaN")], [None; 3]);

@@ -1,16 +1,17 @@
 //! Catalog skills: their operations, their secrets and OAuth's Connect.
 
 use super::{Answer, ApiError, read_object};
+use crate::origin::Origin;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use maestro_core::catalog::{OperationError, SkillSecrets};
-use maestro_core::model::http::parse_url;
 use maestro_core::tools::Tools;
 use maestro_core::vault::VaultError;
+use maestro_providers::http::parse_url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -70,12 +71,10 @@ async fn remove_secret(State(tools): State<Tools>, Path((skill, name)): Within) 
 async fn connect(
     State(tools): State<Tools>,
     Path((skill, name)): Within,
-    headers: HeaderMap,
+    origin: Origin,
     body: Body,
 ) -> Answer {
-    let sent = |name: &str| headers.get(name)?.to_str().ok()?.split(',').next();
-    let host = sent("x-forwarded-host").or(sent("host")).unwrap_or_default();
-    let own = format!("{}://{host}{CALLBACK}", sent("x-forwarded-proto").unwrap_or("http"));
+    let own = format!("{origin}{CALLBACK}");
     let fields = read_object(body).await?;
     let redirect_uri = parse_url(fields.get("redirect_uri").and_then(Value::as_str).unwrap_or(&own))
         .map_err(|_| {
@@ -103,11 +102,10 @@ async fn finish_connect(State(tools): State<Tools>, Query(callback): Query<Callb
             .finish_connect(&callback.state, callback.code.as_deref().ok_or(&*callback.error))
             .await
     });
-    let (status, text) = match finished.await.unwrap_or_else(|error| Err(error.to_string())) {
+    match finished.await.unwrap_or_else(|error| Err(error.to_string())) {
         Ok(skill) => (StatusCode::OK, format!("{skill} is connected. You can close this page.\n")),
         Err(reason) => (StatusCode::BAD_REQUEST, format!("Not connected: {reason}\n")),
-    };
-    (status, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-store")], text)
+    }
 }
 
 fn declaring<'a>(tools: &'a Tools, skill: &str, secret: &str) -> Result<&'a SkillSecrets, OperationError> {

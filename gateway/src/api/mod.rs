@@ -226,7 +226,7 @@ pub async fn read_body(body: Body) -> Result<Bytes, ApiError> {
 
 /// Nothing at all is an empty object. An error never quotes the text, which may hold a secret.
 pub fn parse_object(bytes: &[u8]) -> Result<Map<String, Value>, String> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let bytes = bytes.trim_prefix("\u{feff}".as_bytes());
     match serde_json::from_slice(if bytes.trim_ascii().is_empty() { b"{}" } else { bytes }) {
         Ok(Value::Object(fields)) => Ok(fields),
         Ok(_) => Err("the input must be a JSON object".into()),

@@ -39,7 +39,8 @@ impl Hub {
 }
 
 async fn download(url: &str, name: &str, path: &Path) -> Result<()> {
-    let client = reqwest::Client::builder().connect_timeout(CONNECT_DEADLINE).read_timeout(STALL_DEADLINE);
+    let client =
+        maestro_providers::http::builder().connect_timeout(CONNECT_DEADLINE).read_timeout(STALL_DEADLINE);
     // A mirror's address may hold a password.
     let response = client.build()?.get(url).send().await.and_then(reqwest::Response::error_for_status);
     let mut response = response.map_err(reqwest::Error::without_url)?;
@@ -80,8 +81,6 @@ mod tests {
 
     /// Fetches from a hub that gives `response`. Returns the outcome and what is left in the folder.
     async fn fetch(repository: &str, response: &'static str) -> (Result<()>, Vec<String>) {
-        #[expect(deprecated, reason = "the provider that the binary uses")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let hub = Hub { endpoint: format!("http://{}/", listener.local_addr().unwrap()) };
         tokio::spawn(async move {

@@ -1,7 +1,7 @@
 //! Who gets into the admin API and the console.
 
 use maestro_tests::{ADMIN_TOKEN, Model, Project, assert_contains, http};
-use reqwest::{Client, Method};
+use reqwest::Method;
 
 #[tokio::test]
 async fn nothing_but_the_sign_in_page_is_served_without_the_token() {
@@ -32,14 +32,21 @@ async fn the_cookie_is_good_only_on_the_consoles_own_requests() {
     let project =
         Project::small(&Model::start().await.integrations("channels: {rest: {}}")).with_admin_token();
     let daemon = project.run().await;
-    http();
-    let client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    let client = maestro_core::model::http::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .unwrap();
     let sign_in =
         async |token| client.post(daemon.url("/console/")).form(&[("token", token)]).send().await.unwrap();
     let long = "a".repeat(1 << 20);
     assert_eq!([sign_in("guess").await.status(), sign_in(&long).await.status()], [401, 413]);
     let set = sign_in(ADMIN_TOKEN).await.headers()["set-cookie"].to_str().unwrap().to_owned();
     assert!(set.contains("HttpOnly; SameSite=Strict") && !set.contains(ADMIN_TOKEN), "{set}");
+    assert!(!set.contains("Secure"), "{set}");
+    let proxied = client.post(daemon.url("/console/")).header("x-forwarded-proto", "https, http");
+    let proxied = proxied.form(&[("token", ADMIN_TOKEN)]).send().await.unwrap();
+    assert_contains(proxied.headers()["set-cookie"].to_str().unwrap(), "; Secure");
     let (cookie, own) = (set.split(';').next().unwrap(), daemon.url(""));
     let prolonged = cookie.replacen('=', "=9", 1);
     for (cookie, header, status) in [

@@ -4,8 +4,6 @@ use crate::carriers::lock;
 use crate::{admission, secret};
 use axum::http::request::Parts;
 use base64::prelude::*;
-use hmac::{Hmac, KeyInit, Mac};
-use sha2::Sha256;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
@@ -51,20 +49,18 @@ impl Verifier {
 
         let address = url.split_once("://").map_or(url, |(_, address)| address);
         let (authority, target) = address.split_at(address.find('/').unwrap_or(0));
-        let mut mac = Hmac::<Sha256>::new_from_slice(&self.key).expect("HMAC takes a key of any length");
+        let mut signed = String::new();
         for name in components {
             let value = match name {
                 "@request-target" => target,
                 "@authority" => authority,
                 name => header(name).ok_or("a header that the Signature covers is missing")?,
             };
-            mac.update(format!("\"{name}\": {value}\n").as_bytes());
+            signed += &format!("\"{name}\": {value}\n");
         }
-        mac.update(format!("\"@signature-params\": {input}").as_bytes());
-        if !secret::matches(
-            &BASE64_STANDARD.encode(mac.finalize().into_bytes()),
-            signature.ok_or(unreadable)?,
-        ) {
+        signed += &format!("\"@signature-params\": {input}");
+        let expected = BASE64_STANDARD.encode(secret::sign(&self.key, &[signed.as_bytes()]));
+        if !secret::matches(&expected, signature.ok_or(unreadable)?) {
             return Err("the Signature is not that of this request; check `client_secret` and `server_url`");
         }
 

@@ -54,8 +54,8 @@ impl Dial {
         let is_http = |url: &Url| ["http", "https"].contains(&url.scheme());
         let mut webhook = Url::parse(&url).ok().filter(is_http).ok_or(DialError::BadUrl)?;
         let path = webhook.path().trim_end_matches('/');
-        webhook.set_path(&format!("{}{PATH}", path.strip_suffix(PATH).unwrap_or(path)));
-        let client = reqwest::Client::builder().no_proxy().build();
+        webhook.set_path(&format!("{}{PATH}", path.trim_suffix(PATH)));
+        let client = maestro_core::model::http::builder().no_proxy().build();
         let client = client.map_err(|error| unreachable(&webhook, &error))?;
         Ok(Self { webhook, auth_token, client })
     }
