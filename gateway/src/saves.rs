@@ -67,7 +67,8 @@ fn is_projects(path: &Path) -> bool {
 
 fn matters(Event { kind, paths, .. }: &Event) -> bool {
     let is_read = |path: &PathBuf| {
-        let is_source = EXTENSIONS.iter().any(|known| path.extension().is_some_and(|it| it == *known));
+        let is_source =
+            EXTENSIONS.iter().any(|known| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(known)));
         // A folder that is moved away can be told only by its name.
         let is_folder =
             matches!(kind, EventKind::Create(CreateKind::Folder) | EventKind::Remove(RemoveKind::Folder))

@@ -49,7 +49,7 @@ impl Daemon {
             std::fs::write(path, text)?;
         }
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["run", "--port", "0", "--log", "info"]).arg(project.path());
+        command.args(["run", "--port", "0", "--log", "info", "--log-format", "text"]).arg(project.path());
         command
             .env("MAESTRO_DATA_DIR", project.path().join("data"))
             .stderr(Stdio::piped())
