@@ -2,6 +2,9 @@
 import assert from "node:assert/strict";
 import sdk from "microsoft-cognitiveservices-speech-sdk";
 
+// With Node's own socket, the SDK would put its key in the query, and not in the header that we use.
+delete globalThis.WebSocket;
+
 const [address, key] = process.argv.slice(2);
 const configure = () => sdk.SpeechConfig.fromHost(new URL(`ws://${address}`), key);
 
