@@ -23,6 +23,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -217,12 +218,17 @@ fn listen(socket: &SocketRef, current: &Current, turns: &TaskTracker) {
     });
     let (chat, turns, event) =
         (current.clone(), turns.clone(), current.borrow().settings.user_message_event.clone());
+    let last_relay = Arc::new(Mutex::new(None));
     // The turn is queued before the handler returns, which keeps a socket's messages in order.
     socket.on(event, move |socket: SocketRef, TryData(data): TryData<Value>| {
         let chat = chat.borrow().clone();
         let started = chat.submit(&socket, &data.unwrap_or_default());
         let event = chat.settings.bot_message_event.clone();
-        report(&socket, started.map(|replies| drop(turns.spawn(relay(socket.clone(), event, replies)))));
+        let start_relay = |replies| {
+            let mut last = lock(&last_relay);
+            *last = Some(turns.spawn(relay(last.take(), socket.clone(), event, replies)));
+        };
+        report(&socket, started.map(start_relay));
         std::future::ready(())
     });
 }
@@ -231,7 +237,11 @@ fn leave(socket: &SocketRef) {
     socket.extensions.remove::<Joined>();
 }
 
-async fn relay(socket: SocketRef, event: String, mut replies: Replies) {
+/// Waits for the `earlier` turn's, since tasks may run in any order.
+async fn relay(earlier: Option<JoinHandle<()>>, socket: SocketRef, event: String, mut replies: Replies) {
+    if let Some(earlier) = earlier {
+        _ = earlier.await;
+    }
     while let Some(reply) = replies.next().await {
         if let Reply::Message(message) = reply {
             utter(&socket, &event, message);
