@@ -81,6 +81,13 @@ pub struct Admitted {
     _slot: CallSlot,
 }
 
+impl CallInfo {
+    /// The user's number, unless it is withheld.
+    pub fn shown_phone(&self) -> Option<&str> {
+        self.user_phone.as_deref().filter(|phone| !WITHHELD.contains(&phone.to_lowercase().as_str()))
+    }
+}
+
 impl VoiceChannel {
     pub fn name(&self) -> &'static str {
         self.gate.channel
@@ -103,8 +110,7 @@ impl VoiceChannel {
 
     pub fn admit(self: &Arc<Self>, call: CallInfo, address: Option<IpAddr>) -> Result<Admitted, Refusal> {
         // Those who withhold their numbers are not one caller.
-        let caller =
-            call.user_phone.clone().filter(|phone| !WITHHELD.contains(&phone.to_lowercase().as_str()));
+        let caller = call.shown_phone().map(String::from);
         self.admit_with(call, Map::new(), || self.hub.limiter.call(caller.as_deref(), address))
     }
 

@@ -52,6 +52,7 @@ pub enum Verb<'a> {
         then: Option<&'a str>,
     },
     Dial {
+        call: &'a CallInfo,
         to: &'a str,
         whisper: &'a str,
         then: &'a str,
@@ -238,7 +239,7 @@ impl<D: Dialect> Webhook<D> {
         Ok(match self.tickets.report(&call_id, &token, report).await?.map_err(stale)? {
             Order::Dial(to) => {
                 let (whisper, then) = (url(Callback::PickedUp), url(Callback::DialEnded));
-                self.dialect.write(Verb::Dial { to: &to, whisper: &whisper, then: &then })
+                self.dialect.write(Verb::Dial { call: &notice.call, to: &to, whisper: &whisper, then: &then })
             }
             Order::Whisper(summary) => self.dialect.write(Verb::Whisper(&summary)),
             Order::Stream(token) => self.stream(&server_url, &call_id, &token),
