@@ -1,49 +1,75 @@
-//! `.env`. Its findings give a line's number and never its text.
+//! `.env`, in the dialect of python-dotenv, for which projects write it. Rust's readers follow the shell, and
+//! so cut a password short at its `$`. Findings give a line's number and never its text.
 
 use super::files::Files;
-use crate::{Env, Location};
+use crate::env::split_reference;
+use crate::{Env, Location, Setting};
+use regex::{Captures, Regex};
 use std::path::Path;
+use std::sync::LazyLock;
+
+/// A setting, a comment, a blank line, or else a line that is `invalid`. Only quoted values span lines.
+static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"(?mx) ^ [\s--\n]* (?:
+        (?: export [\s--\n]+ )? (?<name> [\w.-]+ ) [\s--\n]* = (?:
+            [\s--\n]* ' (?<literal> (?: \\' | [^'] )* ) ' [\s--\n]* (?: \# .* )?
+          | [\s--\n]* " (?<escaped> (?: \\ (?s:.) | [^"\\] )* ) " [\s--\n]* (?: \# .* )?
+          | [\s--\n]+ \# .*
+          | [\s--\n]* (?<bare> [^\s'"] .*? )? (?: [\s--\n]+ \# .* )?
+        )
+      | \# .* | | (?<invalid> .+ )
+    ) $"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+static ESCAPE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\\([\\'"nrt])"#).expect("the pattern is valid"));
 
 pub fn read(files: &Files) -> Env {
-    let path = Path::new(".env");
+    let (path, mut env) = (Path::new(".env"), Env::default());
     // Python users often give this name to a virtual environment.
     if !files.has(path) || files.is_folder(path) {
-        return Env::default();
+        return env;
     }
     let text = files.text(path).unwrap_or_default();
-    let at = |index: usize| Location { line: index + 1, ..Location::start_of(path) };
-    for (index, _) in text.lines().enumerate().filter(|(_, line)| has_bare_dollar(line)) {
-        let fix = "put the value in single quotes to keep the `$`, or write `${NAME}` for a variable";
-        files.report.warning(
-            "env.bare_dollar",
-            &at(index),
-            "a `$` here is read as the start of a variable",
-            fix,
-        );
-    }
-    // The parser gives no positions, so each result is matched to the next line that holds its text.
-    let mut lines = text.lines().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#'));
-    let mut locate =
-        |part: &str| at(lines.find(|(_, line)| line.contains(part)).map_or(0, |(index, _)| index));
-    let variables = dotenvy::from_read_iter(text.as_bytes()).filter_map(|variable| {
-        let at = locate(match &variable {
-            Ok((name, _)) => name,
-            Err(dotenvy::Error::LineParse(culprit, _)) => culprit.lines().next().unwrap_or_default(),
-            Err(_) => "",
-        });
-        if variable.is_err() {
-            let fix = "write `NAME=value`, with single quotes around a value that has spaces or backslashes";
+    let mut at = Location::start_of(path);
+    for statement in STATEMENT.captures_iter(&text) {
+        if statement.name("invalid").is_some() {
+            let fix = "write `NAME=value`, and close any quote that the value opens";
             files.report.error("env.invalid_line", &at, "this line does not set a variable", fix);
+        } else if let Some(name) = statement.name("name") {
+            match value(&statement, &env, &at) {
+                Some(value) => env = env.with(name.as_str(), &value),
+                None => {
+                    let fix = "set it above this line, or put the value in single quotes to keep the `${`";
+                    files.report.error("env.invalid_line", &at, "this value names an unset variable", fix);
+                }
+            }
         }
-        variable.ok()
-    });
-    variables.collect()
+        at.line += 1 + statement[0].matches('\n').count();
+    }
+    env
 }
 
-fn has_bare_dollar(line: &str) -> bool {
-    let Some((name, value)) = line.split_once('=') else { return false };
-    let value = value.split(" #").next().unwrap_or_default().trim_start();
-    !name.contains('#')
-        && !value.starts_with('\'')
-        && value.replace("\\$", "").split('$').skip(1).any(|after| !after.starts_with('{'))
+/// `None` if an unset variable would leave a gap in it.
+fn value(statement: &Captures, env: &Env, at: &Location) -> Option<String> {
+    if let Some(literal) = statement.name("literal") {
+        return Some(literal.as_str().replace(r"\'", "'"));
+    }
+    let text = match statement.name("escaped") {
+        Some(escaped) => ESCAPE.replace_all(escaped.as_str(), unescape),
+        None => statement.name("bare").map_or("", |bare| bare.as_str()).into(),
+    };
+    let is_one_variable =
+        text.strip_prefix("${").and_then(split_reference).is_some_and(|(.., rest)| rest.is_empty());
+    Setting::new(text, at.clone()).resolve(env).ok().or(is_one_variable.then(String::new))
+}
+
+fn unescape(escape: &Captures) -> String {
+    match &escape[1] {
+        "n" => "\n",
+        "r" => "\r",
+        "t" => "\t",
+        itself => itself,
+    }
+    .into()
 }
