@@ -65,5 +65,9 @@ responses:
     - text: Sorry, something went wrong on my side. Please try again.
   utter_ask_confirm:
     - text: Shall I go ahead?
+  utter_ask_redo:
+    - text: I've already acted on your earlier answer. Shall I do that again with the new one?
+  utter_answer_kept:
+    - text: Okay, I'll keep your earlier answer.
   utter_ask_did_you_mean:
     - text: "Just to check, is this what you need: {skill_name}?"

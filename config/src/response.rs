@@ -1,14 +1,27 @@
 //! Responses: wording that is sent as written.
 
 use crate::{Condition, Location, MemoryKey};
+use indexmap::IndexMap;
 
 #[derive(Debug, Clone)]
 pub struct Response {
     /// Those with a condition, in order, then exactly one without.
     pub variants: Vec<Variant>,
+    /// By skill: the variants of each that gives this name a wording of its own.
+    pub of_skills: IndexMap<String, Vec<Variant>>,
     /// Shipped with the product and not replaced by the project.
     pub built_in: bool,
     pub at: Location,
+}
+
+impl Response {
+    pub fn variants_in(&self, skill: &str) -> &[Variant] {
+        self.of_skills.get(skill).unwrap_or(&self.variants)
+    }
+
+    pub fn all_variants(&self) -> impl Iterator<Item = &Variant> {
+        self.variants.iter().chain(self.of_skills.values().flatten())
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -143,6 +143,8 @@ pub struct ToolConstraint {
     pub on_failure: Option<String>,
     /// Only an `execute_tool` step may call it.
     pub block_only: bool,
+    /// It changes nothing outside memory, so a correction may run it again unasked.
+    pub repeatable: bool,
     /// Arguments that the engine supplies from memory.
     pub bind: IndexMap<String, MemoryKey>,
     pub at: Location,

@@ -92,7 +92,7 @@ impl Agent {
         let rephrases = project
             .responses
             .values()
-            .flat_map(|response| &response.variants)
+            .flat_map(|response| response.all_variants())
             .any(|variant| variant.rephrase);
         let has_rephraser = rephrases
             && [&settings.llm, &settings.rephraser]

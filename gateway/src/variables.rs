@@ -29,7 +29,7 @@ fn of_models(project: &Project) -> impl Iterator<Item = &Setting> {
     let settings = &project.integrations;
     let is_hosted = |model: &&ModelSettings| model.provider != Provider::Builtin;
     let generates = settings.llm.first().is_some_and(|model| is_hosted(&model));
-    let mut variants = project.responses.values().flat_map(|response| &response.variants);
+    let mut variants = project.responses.values().flat_map(|response| response.all_variants());
     let rephrases = generates && variants.any(|variant| variant.rephrase);
     let embeds = generates && !project.references.is_empty();
     let used = (settings.llm.iter().take_while(is_hosted))

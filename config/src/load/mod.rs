@@ -53,7 +53,10 @@ impl Project {
             // One finding says it all.
             diagnostics = Default::default();
             let message = format!("{} is not an agent project: it has no {AGENT}", root.display());
-            let fix = "give the project's folder, or create one with `maestro init DIR`";
+            let fix = match root.ancestors().find(|folder| folder.join(AGENT).exists()) {
+                Some(project) => format!("give the project's folder, which is {}", project.display()),
+                None => "give the project's folder, or create one with `maestro init DIR`".into(),
+            };
             diagnostics.error("file.missing", &Location::start_of(AGENT), message, fix);
         }
         Loaded { project, diagnostics }

@@ -20,10 +20,14 @@ pub struct Responses {
 struct Definition {
     response: Response,
     written: Value,
+    /// The skill whose file has it, or `None` for the project's and the built-in ones.
+    owner: Option<String>,
+    /// Skills word it differently and the project does not, so no other skill can tell which is meant.
+    is_ambiguous: bool,
 }
 
 impl Responses {
-    /// A later file wins.
+    /// The project's wording replaces a built-in one. A skill's does too, and otherwise holds in that skill.
     pub fn add(&mut self, root: Field, scope: &Scope, built_in: bool) {
         let top = root.fields();
         let section = top.get("responses");
@@ -39,22 +43,18 @@ impl Responses {
             }
         }
         for field in section.entries() {
-            let response = Response { variants: read_variants(field, scope), built_in, at: field.key_at() };
-            let written = field.json();
-            if let Some(earlier) = self.by_name.get(field.name)
-                && !earlier.response.built_in
-                && earlier.written != written
+            let (variants, written) = (read_variants(field, scope), field.json());
+            if let Some(earlier) = self.by_name.get_mut(field.name)
+                && let Some(skill) = scope.skill.filter(|_| !earlier.response.built_in)
             {
-                let Location { file, line, .. } = &earlier.response.at;
-                let message =
-                    format!("{} replaces a different one at {}:{line}", field.label(), file.display());
-                field.warn(
-                    "response.duplicate",
-                    message,
-                    "rename one: all skills share one set of response names",
-                );
+                earlier.is_ambiguous |= earlier.owner.is_some() && earlier.written != written;
+                earlier.response.of_skills.insert(skill.into(), variants);
+                continue;
             }
-            self.by_name.insert(field.name.into(), Definition { response, written });
+            let response = Response { variants, of_skills: IndexMap::new(), built_in, at: field.key_at() };
+            let owner = scope.skill.map(String::from);
+            self.by_name
+                .insert(field.name.into(), Definition { response, written, owner, is_ambiguous: false });
         }
     }
 
@@ -86,9 +86,17 @@ impl Responses {
             }
             return;
         };
+        let (skill, response) = (scope.skill.unwrap_or_default(), &definition.response);
+        let is_own = definition.owner.as_deref() == Some(skill) || response.of_skills.contains_key(skill);
+        if definition.is_ambiguous && !is_own && !at.file.starts_with(super::built_in::FOLDER) {
+            let skills = definition.owner.iter().chain(response.of_skills.keys());
+            let skills = Vec::from_iter(skills.map(|id| format!("`{id}`"))).join(" and ");
+            let fix = "define it in this skill's responses.yml, or in the project's";
+            report.error("response.ambiguous", at, format!("{skills} word `{name}` differently"), fix);
+        }
         // The user can open only the files of the project.
         let at = if at.file.starts_with(super::built_in::FOLDER) { &definition.response.at } else { at };
-        for variant in &definition.response.variants {
+        for variant in definition.response.variants_in(skill) {
             let mut keys = variant.condition.as_ref().map(Condition::keys).unwrap_or_default();
             let buttons = variant.buttons.iter().flat_map(|button| match button {
                 ButtonSpec::Fixed { title, payload } => vec![title, payload],
@@ -102,7 +110,6 @@ impl Responses {
                         Some(key) => keys.push(key),
                         None if scope.is_incomplete() => {}
                         None => {
-                            let skill = scope.skill.unwrap_or_default();
                             let message = format!(
                                 "`{{{bare}}}` in `{name}` is no entry of `{skill}` or of the project, \
                                  so it is sent as written"

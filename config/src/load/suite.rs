@@ -1,7 +1,7 @@
 //! Reads a project's tests. Names are checked, since an assertion that something misspelt never happens
 //! could not fail.
 
-use super::files::{Files, has_extension};
+use super::files::{Files, has_extension, peek};
 use super::integrations::read_lone_model;
 use super::report::Report;
 use super::yaml::Field;
@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 
 const INVALID: &str = "test.invalid";
+const UNREAD: &str = "tests/dialogue_understanding";
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -53,7 +54,7 @@ impl Suite {
         let report = Report::default();
         let (files, reader) = (Files { root: &project.root, report: &report }, Reader(project));
         let mut suite = Self::default();
-        for path in yaml_files(&files, "tests/e2e") {
+        for path in yaml_files(&files, "tests").into_iter().filter(|path| holds_tests(&files, path)) {
             suite.cases.extend(reader.test_cases(files.yaml(&path, INVALID).root()));
         }
         for path in yaml_files(&files, "eval/scenarios") {
@@ -66,13 +67,19 @@ impl Suite {
             let model = |key| Vec::from_iter(read_lone_model(top.get(key).fields().get("llm"), &project.env));
             (suite.simulator, suite.judge) = (model("simulation"), model("evaluation"));
         }
-        let unread = "tests/dialogue_understanding";
-        if files.has(unread) {
+        if files.has(UNREAD) {
             let fix = "write them as assertions in tests/e2e/";
-            report.warning("file.not_read", &Location::start_of(unread), "these tests are not run", fix);
+            report.warning("file.not_read", &Location::start_of(UNREAD), "these tests are not run", fix);
         }
         (suite, report.finish())
     }
+}
+
+/// Outside `tests/e2e/`, a file may as well be data for a tool's own tests.
+fn holds_tests(files: &Files, path: &Path) -> bool {
+    let has_cases = |text: String| text.lines().any(|line| line.starts_with("test_cases:"));
+    path.starts_with("tests/e2e")
+        || !path.starts_with(UNREAD) && peek(&files.root.join(path)).is_some_and(has_cases)
 }
 
 fn yaml_files(files: &Files, folder: &str) -> Vec<PathBuf> {
@@ -103,7 +110,8 @@ impl Reader<'_> {
             let initial_values = used.flat_map(|fixture| self.initial_values(fixture)).collect();
             let exchange = |step: Field| {
                 let step = step.strict_fields();
-                let user = step.get("user").required("each step starts with what the user says").text();
+                let fix = "start each step with what the user says, and check the reply with `assertions: [bot_uttered: ...]`";
+                let user = step.get("user").required(fix).text();
                 let metadata = of_case.clone().into_iter().chain(metadata(step.get("metadata"))).collect();
                 let assertions = self.assertions(step.get("assertions"));
                 Some(Exchange { user: UserPart::Message(user?), metadata, assertions })

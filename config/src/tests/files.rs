@@ -156,6 +156,40 @@ warning[config.unknown_key]: unknown key `langauge`
 }
 
 #[test]
+fn a_variable_has_the_value_that_was_typed() {
+    for (typed, value) in [
+        ("pa$word$1", "pa$word$1"),
+        (" two words  # a note", "two words"),
+        ("#a#b=c", "#a#b=c"),
+        (" # a note", ""),
+        (r"C:\new\it's", r"C:\new\it's"),
+        (r#"{"a": 1}"#, r#"{"a": 1}"#),
+        (r#""a\n\"b\" #$c\d" # a note"#, "a\n\"b\" #$c\\d"),
+        ("'${FIRST}\n# kept'", "${FIRST}\n# kept"),
+        ("${FIRST}/${NOT_SET:-two}", "one/two"),
+        ("${NOT_SET}", ""),
+    ] {
+        let text = format!("# A note\n\n  export FIRST = one\nTYPED={typed}\nLAST=end");
+        let env = Sample::new().with(".env", text).project().env;
+        assert_eq!(env.get("TYPED").unwrap_or_default(), value, "{typed}");
+        assert_eq!(env.get("LAST").unwrap(), "end", "{typed}");
+    }
+}
+
+#[test]
+fn a_misspelt_or_misplaced_guard_is_an_error() {
+    Sample::skill("tool_constraint: []\nrequires_confirmation: true\nauthor: Ann\n", "Help.")
+        .with("memory.yml", "pin: {type: text, PII: true}\ncard: {type: text, private: true}\n")
+        .finds(&[
+            "error memory.invalid memory.yml:1 | did you mean `pii`?",
+            "error memory.invalid memory.yml:2",
+            "error skill.failed_to_load skills/renew/skill.md:4 | did you mean `tool_constraints`?",
+            "error skill.failed_to_load skills/renew/skill.md:5",
+            "warning config.unknown_key skills/renew/skill.md:6",
+        ]);
+}
+
+#[test]
 fn no_secret_is_shown() {
     let integrations = "\
 llm: {provider: openai, model: x, api_key_env: sk-hush}
@@ -165,11 +199,11 @@ store: {url: 'mysql://user:hush@localhost'}
     let sample = Sample::new()
         .with("integrations.yml", integrations)
         .with("agent.yml", format!("{AGENT}api_key: hush\n"))
-        .with(".env", "FINE=hush\nF\nSPACED=hush hush\n# a$b\nDOLLAR=hush$hush\nQUOTED='hush$hush'\n");
+        .with(".env", "FINE=hush\nF\nLONG='hush\nhush'\n\nGAP=a${hush}\nOPEN=\"hush\n");
     let project = sample.finds(&[
         "error env.invalid_line .env:2",
-        "error env.invalid_line .env:3 | single quotes",
-        "warning env.bare_dollar .env:5",
+        "error env.invalid_line .env:6 | unset variable",
+        "error env.invalid_line .env:7 | close any quote",
         "warning config.unknown_key agent.yml:3",
         "error config.invalid_llm integrations.yml:1 | name of a variable",
         "warning config.unknown_key integrations.yml:2 | did you mean `token`?",

@@ -76,14 +76,18 @@ fn faults_are_named() {
 }
 
 #[test]
-fn a_later_file_wins_with_a_warning_if_it_differs() {
-    let project = Sample::skill("", "Help.")
-        .with(
-            "skills/renew/responses.yml",
-            "responses:\n  utter_ask_book: [Which book?]\n  utter_done: [Over.]\n",
-        )
-        .finds(&["warning response.duplicate skills/renew/responses.yml:3 | responses.yml:2"]);
-    assert_eq!(shown(&project.responses["utter_done"].variants[0].text), "Over.");
+fn a_skill_keeps_its_own_wording_and_changes_no_others() {
+    let sample = Sample::skill("", "Help.")
+        .with("skills/renew/responses.yml", "responses:\n  utter_sure: [Renew?]\n  utter_done: [Over.]\n")
+        .with("skills/return/skill.md", skill_text("", "Help."))
+        .with("skills/return/responses.yml", "responses:\n  utter_sure: [Return?]\n");
+    let project = sample.project();
+    let said = |skill, name: &str| shown(&project.responses[name].variants_in(skill)[0].text);
+    assert_eq!([said("renew", "utter_done"), said("return", "utter_done")], ["Over.", "Done."]);
+    assert_eq!([said("renew", "utter_sure"), said("return", "utter_sure")], ["Renew?", "Return?"]);
+    sample
+        .with("skills/third/skill.md", skill_text("utter: [{utter_sure: {on: activate}}]\n", "Help."))
+        .finds(&["error response.ambiguous skills/third/skill.md:4 | `renew` and `return`"]);
 }
 
 #[test]

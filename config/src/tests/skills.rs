@@ -92,7 +92,6 @@ requirs: session.renew.book
     Sample::skill(frontmatter, "Help.").finds(&[
         "error skill.failed_to_load skills/renew/skill.md:5 | did you mean `requires`?",
         "error skill.failed_to_load skills/renew/skill.md:7 | indent it further",
-        "warning tools.confirmation_not_enabled skills/renew/skill.md:8",
         "error skill.failed_to_load skills/renew/skill.md:9 | twice",
         "error response.unknown skills/renew/skill.md:9 | did you mean `utter_done`?",
         "error skill.failed_to_load skills/renew/skill.md:10 | only `requires`",
@@ -100,8 +99,29 @@ requirs: session.renew.book
         "error skill.failed_to_load skills/renew/skill.md:12 | did you mean `activate`?",
         "error tools.unknown_mcp_server skills/renew/skill.md:13",
         "error skill.unknown_precondition skills/renew/skill.md:14",
-        "warning config.unknown_key skills/renew/skill.md:15 | did you mean `requires`?",
+        "error skill.failed_to_load skills/renew/skill.md:15 | did you mean `requires`?",
     ]);
+}
+
+#[test]
+fn a_confirmation_is_on_unless_it_is_turned_off() {
+    for (written, is_on) in [("{utter_for_confirmation: utter_done}", true), ("{enabled: false}", false)] {
+        let frontmatter = format!("tool_constraints: [renew: {{requires_confirmation: {written}}}]\n");
+        let project = Sample::skill(&frontmatter, "Help.").project();
+        assert_eq!(project.skills["renew"].constraints["renew"].confirmation.is_some(), is_on);
+    }
+}
+
+#[test]
+fn a_parameter_that_was_meant_as_an_entry_is_not_passed_as_text() {
+    let block = |parameters| {
+        let step = format!("{{id: a, execute_tool: t, parameters: {{{parameters}}}}}");
+        Sample::skill("", &format!(":::ordered_block id=main\nsteps: [{step}]\n:::\n"))
+    };
+    for meant in ["book: book", "a: '{book}'", "a: '{{ session.renew.book }}'", "a: renew.book"] {
+        block(meant).finds(&["error skill.failed_to_load skills/renew/skill.md:6 | `session.renew.book`"]);
+    }
+    block("kind: book, file: a.txt, shape: '{}'").project();
 }
 
 #[test]

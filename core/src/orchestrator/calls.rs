@@ -195,17 +195,19 @@ impl Orchestrator {
 
     /// The tool has run, so a hook can change what is shown of its result but not what happened.
     pub(super) fn result_hook_done(&mut self, outcome: ToolOutcome, result: Result<HookPayload, HookError>) {
-        let outcome = match (outcome, result) {
-            (ToolOutcome::Succeeded(_), Ok(HookPayload::ToolResult { value, .. })) => {
-                ToolOutcome::Succeeded(value)
+        let shown = match result {
+            Ok(HookPayload::ToolResult { value, .. }) => value,
+            // The hook may exist to redact, so the result goes no further.
+            failure => {
+                tracing::error!(error = ?failure.err(), "a tool's result was withheld");
+                let succeeded = matches!(outcome, ToolOutcome::Succeeded(_));
+                json!({"ok": succeeded, "note": "The result itself is not available."})
             }
-            (ToolOutcome::Failed(_), Ok(HookPayload::ToolResult { value, .. })) => ToolOutcome::Failed(value),
-            (outcome, result) => {
-                if let Err(error) = result {
-                    tracing::error!(%error, "a tool's result is passed on unchanged");
-                }
-                outcome
-            }
+        };
+        let outcome = match outcome {
+            ToolOutcome::Succeeded(_) => ToolOutcome::Succeeded(shown),
+            ToolOutcome::Failed(_) => ToolOutcome::Failed(shown),
+            without_result => without_result,
         };
         self.conclude(outcome);
     }
@@ -233,10 +235,14 @@ impl Orchestrator {
             (Origin::Step, ToolOutcome::Unknown(reason)) => {
                 self.step_failed(reason, "utter_tool_outcome_unknown")
             }
-            // An error that the tool returns is one that its author foresaw. A crash is not, so the steps
-            // after it would report work that was never done, unless this one branches.
+            // An error that the tool returns is one that its author foresaw, and a crash is not.
             (Origin::Step, ToolOutcome::Crashed(reason)) if wording.is_none() && !self.step_branches() => {
                 self.step_failed(reason, "utter_tool_error");
+            }
+            (Origin::Step, ToolOutcome::Failed(_) | ToolOutcome::Crashed(_))
+                if !self.failure_is_noticed() =>
+            {
+                self.stop_at_failure(wording);
             }
             (Origin::Step, _) => {
                 self.turn.unreported =
@@ -252,6 +258,15 @@ impl Orchestrator {
             }
             (Origin::Model, _) => self.report(&call.name, wording),
         }
+    }
+
+    fn stop_at_failure(&mut self, wording: Option<&str>) {
+        if wording.is_some() || !self.is_generative() {
+            return self.step_failed("its tool reported an error", wording.unwrap_or("utter_tool_error"));
+        }
+        self.abandon_task();
+        self.turn.unreported = true;
+        self.turn.owe(Owed::Anywhere);
     }
 
     pub(super) fn step_branches(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Tools that need the user's yes. What is confirmed is what runs.
 
 use super::Orchestrator;
+use super::corrections::{self, is_correction};
 use super::turn_state::Owed;
 use crate::builtin::answers;
 use crate::event::{Event, Origin, Purpose};
@@ -11,8 +12,7 @@ use serde_json::{Value, json};
 impl Orchestrator {
     /// The entries that the tool's question would quote now.
     pub(super) fn quoted_by_confirmation(&self, skill: &Skill, tool: &str) -> Vec<MemoryKey> {
-        let question = confirmation_of(skill, tool).and_then(|confirmation| confirmation.question.as_ref());
-        question
+        question_for(skill, tool)
             .and_then(|response| self.variant(response))
             .map_or_else(Vec::new, |variant| self.quoted(&variant.text))
     }
@@ -32,14 +32,21 @@ impl Orchestrator {
         }
         let mut watched = self.quoted_by_confirmation(skill, &call.name);
         watched.extend(constraint.bind.values().cloned());
-        let question =
-            confirmation_of(skill, &call.name).and_then(|confirmation| confirmation.question.as_ref());
-        let variants = question.into_iter().flat_map(|response| &self.project.responses[response].variants);
+        let question = question_for(skill, &call.name).into_iter();
+        let variants = question.flat_map(|response| self.project.responses[response].variants_in(&skill.id));
         watched.extend(
             variants.filter_map(|variant| variant.condition.as_ref()).flat_map(|when| when.keys()).cloned(),
         );
-        self.record(Event::ConfirmationRequested { call: call.clone(), origin, watched });
+        self.await_confirmation(call.clone(), origin, watched);
+        self.answer_as_waiting(call);
+    }
+
+    pub(super) fn answer_as_waiting(&mut self, call: ToolCall) {
         self.answer(call, json!({"status": "Not run yet. Waiting for the user to confirm."}));
+    }
+
+    pub(super) fn await_confirmation(&mut self, call: ToolCall, origin: Origin, watched: Vec<MemoryKey>) {
+        self.record(Event::ConfirmationRequested { call, origin, watched });
         self.turn.calls.clear();
         (self.turn.owed, self.turn.yielded, self.turn.settled) = (Owed::Nothing, false, None);
     }
@@ -61,9 +68,7 @@ impl Orchestrator {
                 ));
             }
         }
-        let question =
-            confirmation_of(skill, &call.name).and_then(|confirmation| confirmation.question.as_ref());
-        match question.map(|response| self.draft(response, Purpose::Question, &[])) {
+        match question_for(skill, &call.name).map(|response| self.draft(response, Purpose::Question, &[])) {
             Some(None) => Err("The confirmation question is blank.".into()),
             _ => Ok(()),
         }
@@ -72,8 +77,7 @@ impl Orchestrator {
     /// Returns whether the engine asked. Without a question of its own, it leaves that to a model.
     pub(super) fn ask_to_confirm(&mut self, skill: &Skill) -> bool {
         let pending = self.top().and_then(|frame| frame.confirmation.as_ref());
-        let confirmation = pending.and_then(|pending| confirmation_of(skill, &pending.call.name));
-        match confirmation.and_then(|confirmation| confirmation.question.as_deref()) {
+        match pending.and_then(|pending| question_for(skill, &pending.call.name)) {
             Some(question) => self.ask(question),
             None => !self.is_generative() && self.ask("utter_ask_confirm"),
         }
@@ -92,19 +96,25 @@ impl Orchestrator {
             self.turn.calls.clear();
             return self.answer(call, json!({"error": "The user has not heard the question yet."}));
         }
-        if confirmed && self.speaks_english() && answers::is_refusal(&self.state.last_user_text) {
+        if confirmed && self.user_said_no() {
             return self.refuse(call, "The user said no.");
         }
         self.record(Event::ConfirmationResolved { confirmed });
         self.answer(call, json!({"confirmed": confirmed}));
         let stored = self.new_call(&pending.call.name, pending.call.arguments);
-        if !confirmed {
+        if is_correction(&stored.name) {
+            self.resolve_correction(skill, &stored, confirmed);
+        } else if !confirmed {
             self.deny(skill, &stored.name);
         } else if !self.gate_is_open(skill, &stored.name) {
             self.block_call(stored, &pending.origin, "Its requirements no longer hold, so it was not run.");
         } else {
             self.run_tool(&skill.id, stored, pending.origin);
         }
+    }
+
+    pub(super) fn user_said_no(&self) -> bool {
+        self.speaks_english() && answers::is_refusal(&self.state.last_user_text)
     }
 
     fn deny(&mut self, skill: &Skill, tool: &str) {
@@ -121,7 +131,15 @@ impl Orchestrator {
     }
 }
 
-pub fn confirmation_of<'a>(skill: &'a Skill, tool: &str) -> Option<&'a Confirmation> {
+/// The response that asks for a yes to this call.
+pub fn question_for<'a>(skill: &'a Skill, tool: &str) -> Option<&'a str> {
+    match is_correction(tool) {
+        true => Some(corrections::QUESTION),
+        false => confirmation_of(skill, tool)?.question.as_deref(),
+    }
+}
+
+fn confirmation_of<'a>(skill: &'a Skill, tool: &str) -> Option<&'a Confirmation> {
     skill.constraints.get(tool)?.confirmation.as_ref()
 }
 

@@ -12,6 +12,7 @@
 mod arguments;
 mod calls;
 mod confirmation;
+mod corrections;
 mod framework;
 mod generated;
 mod grounding;
@@ -32,6 +33,7 @@ mod turn_state;
 mod understanding;
 mod writes;
 
+pub(crate) use corrections::is_correction;
 pub(crate) use render::plain;
 
 use crate::builtin::{Decision, Situation};

@@ -1,7 +1,7 @@
 //! What is open to the model right now. The prompt shows it, and each call is checked against it.
 
 use super::Orchestrator;
-use super::confirmation::confirmation_of;
+use super::confirmation::question_for;
 use super::turn_state::Owed;
 use crate::Medium;
 use crate::event::Role;
@@ -71,9 +71,7 @@ impl Orchestrator {
     pub(super) fn needs_words(&self) -> bool {
         let (Some(frame), Some(skill)) = (self.top(), self.active_skill(&self.project)) else { return false };
         let is_scripted = match (&frame.confirmation, self.step_kind(&self.project)) {
-            (Some(pending), _) => {
-                confirmation_of(skill, &pending.call.name).is_some_and(|asks| asks.question.is_some())
-            }
+            (Some(pending), _) => question_for(skill, &pending.call.name).is_some(),
             (None, Some(StepKind::Collect { utterance, .. })) => utterance.is_some(),
             _ => false,
         };

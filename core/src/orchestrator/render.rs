@@ -16,7 +16,8 @@ const MAX_SHOWN_BYTES: usize = 4000;
 
 impl Orchestrator {
     pub(super) fn variant(&self, response: &str) -> Option<&Variant> {
-        self.project.responses.get(response)?.variants.iter().find(|variant| self.allows(&variant.condition))
+        let variants = self.project.responses.get(response)?.variants_in(self.reader());
+        variants.iter().find(|variant| self.allows(&variant.condition))
     }
 
     /// `None` if the text comes out blank. `locals` fill bare placeholders that name no entry.

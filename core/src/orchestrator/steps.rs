@@ -5,7 +5,7 @@ use super::turn_state::Owed;
 use super::{MAX_STEPS, Orchestrator};
 use crate::event::{Event, Origin, Purpose, Role, SkillRequest};
 use crate::state::{Frame, Position};
-use maestro_config::{MemoryKey, Parameter, Skill, StepKind, Target};
+use maestro_config::{Parameter, Skill, StepKind, Target};
 use serde_json::{Map, Value};
 
 impl Orchestrator {
@@ -185,6 +185,49 @@ impl Orchestrator {
         }
     }
 
+    /// Whether what follows a failed tool can tell: a branch, a response with conditions, or the model. Any
+    /// other step would go on as if the tool had done its work.
+    pub(super) fn failure_is_noticed(&self) -> bool {
+        let task = self.state.stack.task();
+        // A caller whose profile could not be loaded is still greeted.
+        if task.first().is_some_and(|root| root.role == Role::Engine) {
+            return true;
+        }
+        let verdict = |frame: &Frame| {
+            let skill = &self.project.skills[&frame.skill];
+            let mut positions = frame.blocks.iter().rev();
+            positions.find_map(|at| self.notices_failure(skill, at)).or(frame.has_prose.then_some(true))
+        };
+        task.iter().rev().find_map(verdict).unwrap_or(true)
+    }
+
+    /// `None` if the block ends before anything is said or done.
+    fn notices_failure(&self, skill: &Skill, from: &Position) -> Option<bool> {
+        let steps = &skill.blocks[&from.block].steps;
+        let (mut id, mut step) = (&from.step, &steps[&from.step]);
+        if matches!(step.kind, StepKind::Instructions { .. }) {
+            return Some(true);
+        }
+        for _ in 0..steps.len() {
+            let next = match step.next.first() {
+                Some(branch) if branch.condition.is_some() => return Some(true),
+                Some(branch) => steps.get_key_value(branch.then.as_ref()?),
+                None => steps.get_index(steps.get_index_of(id)? + 1),
+            };
+            (id, step) = next?;
+            match &step.kind {
+                StepKind::Noop | StepKind::SetMemory(_) => {}
+                StepKind::End => return None,
+                StepKind::Instructions { .. } => return Some(true),
+                StepKind::Say(response) => {
+                    return Some(self.project.responses[response].variants_in(&skill.id).len() > 1);
+                }
+                _ => return Some(false),
+            }
+        }
+        Some(false)
+    }
+
     pub(super) fn step_failed(&mut self, reason: &str, apology: &str) {
         let frame = self.top();
         let (skill, step) =
@@ -282,27 +325,6 @@ impl Orchestrator {
         {
             self.record(Event::MemorySet { key: key.clone(), value: Value::Null });
         }
-    }
-
-    /// Goes back to the step that collected `key`, so that the steps after it see the new value.
-    pub(super) fn rewind_to(&mut self, key: &MemoryKey) {
-        let Some((depth, step)) = self.collected_at(key) else { return };
-        while self.top().is_some_and(|frame| frame.blocks.len() > depth + 1) {
-            self.leave_block();
-        }
-        self.record(Event::StepReached { step });
-    }
-
-    /// The depth of the running block, and the step in it, that has already collected `key`.
-    pub(super) fn collected_at(&self, key: &MemoryKey) -> Option<(usize, String)> {
-        let (frame, skill) = (self.top()?, self.active_skill(&self.project)?);
-        frame.blocks.iter().enumerate().find_map(|(depth, position)| {
-            let steps = &skill.blocks[&position.block].steps;
-            let collects = |id: &&String| {
-                matches!(steps.get(*id).map(|step| &step.kind), Some(StepKind::Collect { key: its, .. }) if its == key)
-            };
-            Some((depth, position.passed.iter().find(collects)?.clone()))
-        })
     }
 
     pub(super) fn step_kind<'a>(&self, project: &'a maestro_config::Project) -> Option<&'a StepKind> {

@@ -69,8 +69,8 @@ impl Orchestrator {
     pub(super) fn set_fields(&mut self, call: ToolCall, skill: &Skill, fields: Map<String, Value>) {
         let (mut accepted, mut refused) = (Vec::new(), Map::new());
         for (name, value) in fields {
-            match self.settable_entry(skill, &name) {
-                Ok(key) => accepted.push((key, value)),
+            match self.settable_entry(skill, &name).and_then(|key| self.guard_consent(skill, key, value)) {
+                Ok(write) => accepted.push(write),
                 Err(reason) => drop(refused.insert(name, reason.into())),
             }
         }
@@ -97,7 +97,7 @@ impl Orchestrator {
         let is_own_fact = |key: &&MemoryKey| {
             key.namespace() == skill.id && self.project.memory[*key].kind != EntryType::Bool
         };
-        skill.settable.iter().filter(is_own_fact).filter(|key| !must_be_asked(skill, key))
+        skill.settable.iter().filter(is_own_fact).filter(|key| !self.must_be_asked(skill, key))
     }
 
     fn settable_entry(&self, skill: &Skill, name: &str) -> Result<MemoryKey, &'static str> {
@@ -110,17 +110,60 @@ impl Orchestrator {
         }
     }
 
+    /// A yes to an `ask_before_filling` entry comes only from the user, in answer to its question. So it never
+    /// follows a plain no, and in place of an earlier no the entry is cleared, which asks the question again.
+    fn guard_consent(
+        &self,
+        skill: &Skill,
+        key: MemoryKey,
+        value: Value,
+    ) -> Result<(MemoryKey, Value), &'static str> {
+        let entry = &self.project.memory[&key];
+        let is_new_yes = entry.kind == EntryType::Bool
+            && entry.coerce(value.clone()).is_ok_and(|value| value == true)
+            && self.value(&key).is_none_or(|held| held != true);
+        if !is_new_yes || !self.must_be_asked(skill, &key) {
+            Ok((key, value))
+        } else if self.user_said_no() {
+            Err("The user said no.")
+        } else if self.is_answer(&key) && self.value(&key).is_none() {
+            Ok((key, value))
+        } else {
+            Ok((key, Value::Null))
+        }
+    }
+
     /// With `ask_before_filling`, only an answer to the question counts.
     pub(super) fn may_fill(&self, skill: &Skill, key: &MemoryKey) -> bool {
-        let is_answer = || {
-            let is_current = matches!(self.step_kind(&self.project), Some(StepKind::Collect { key: its, .. }) if its == key);
-            is_current
-                && self.top().and_then(|frame| frame.position()).is_some_and(|at| at.question.answerable)
-        };
-        !must_be_asked(skill, key) || is_answer() || self.collected_at(key).is_some()
+        !self.must_be_asked(skill, key) || self.is_answer(key) || self.collected_at(key).is_some()
+    }
+
+    fn is_answer(&self, key: &MemoryKey) -> bool {
+        matches!(self.step_kind(&self.project), Some(StepKind::Collect { key: its, .. }) if its == key)
+            && self.top().and_then(|frame| frame.position()).is_some_and(|at| at.question.answerable)
+    }
+
+    /// A project's entry is also kept from `skill` while another skill waits for its answer.
+    fn must_be_asked(&self, skill: &Skill, key: &MemoryKey) -> bool {
+        let waiting = self.state.stack.frames().iter().filter_map(|frame| frame.step(&self.project));
+        skill.steps().chain(waiting).any(|step| {
+            matches!(&step.kind, StepKind::Collect { key: its, ask_before_filling: true, .. } if its == key)
+        })
     }
 
     pub(super) fn begin_writing(
+        &mut self,
+        call: Option<ToolCall>,
+        writes: Vec<(MemoryKey, Value)>,
+        refused: Map<String, Value>,
+    ) {
+        match writes.iter().any(|write| self.would_redo(write)) {
+            true => self.hold_correction(call, writes),
+            false => self.queue_writes(call, writes, refused),
+        }
+    }
+
+    pub(super) fn queue_writes(
         &mut self,
         call: Option<ToolCall>,
         writes: Vec<(MemoryKey, Value)>,
@@ -147,10 +190,16 @@ impl Orchestrator {
 
     fn check_write(&mut self, key: MemoryKey, previous: Value) {
         let tool = format!("{POST_WRITE_PREFIX}{}", key.entry());
-        let skill = key.namespace().to_owned();
-        if self.value(&key).is_some() && self.find_tool(&skill, &tool).is_some() {
+        let project = self.project.clone();
+        // A project's entry is checked by the active skill, or else by any other that has a check for it.
+        let checks = |skill: &&Skill| {
+            self.find_tool(&skill.id, &tool).is_some()
+                && project.resolve_entry(&skill.id, key.entry()).is_some_and(|(its, _)| *its == key)
+        };
+        let checker = self.active_skill(&project).into_iter().chain(project.skills.values()).find(checks);
+        if let Some(skill) = checker.filter(|_| self.value(&key).is_some()) {
             let call = self.new_call(&tool, json!({}));
-            self.run_tool(&skill, call, Origin::Check { key, previous });
+            self.run_tool(&skill.id, call, Origin::Check { key, previous });
         }
     }
 
@@ -199,9 +248,4 @@ impl Orchestrator {
         }
         self.turn.ask_again = true;
     }
-}
-
-fn must_be_asked(skill: &Skill, key: &MemoryKey) -> bool {
-    let mut steps = skill.blocks.values().flat_map(|block| block.steps.values());
-    steps.any(|step| matches!(&step.kind, StepKind::Collect { key: its, ask_before_filling: true, .. } if its == key))
 }

@@ -214,9 +214,13 @@ impl State {
     }
 
     fn tool_finished(&mut self, outcome: &ToolOutcome, project: &Project) {
-        let Some(Running { call, origin, .. }) = self.running.take() else { return };
+        let Some(Running { skill, call, origin }) = self.running.take() else { return };
         if matches!(origin, Origin::Check { .. }) {
             return;
+        }
+        let rules = project.skills.get(&skill).and_then(|skill| skill.constraints.get(&call.name));
+        if !matches!(outcome, ToolOutcome::Failed(_)) && !rules.is_some_and(|rules| rules.repeatable) {
+            self.stack.tool_acted();
         }
         let result = outcome.as_result();
         self.history.push_exchange(self.masked(&call, project), &result);

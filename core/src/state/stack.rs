@@ -2,6 +2,7 @@
 
 use crate::event::{Event, Origin, Purpose, Role, SkillRequest};
 use crate::model::ToolCall;
+use crate::orchestrator::is_correction;
 use crate::{BotMessage, MessageId, phrases};
 use maestro_config::{MemoryKey, Project, Step};
 use std::collections::HashSet;
@@ -49,6 +50,8 @@ pub struct Position {
     pub step: String,
     /// The steps that led here, without loops.
     pub passed: Vec<String>,
+    /// How many of those came before the last tool whose effect stands.
+    pub acted_on: usize,
     pub question: Question,
     pub called: bool,
     /// The user refused this step's tool.
@@ -155,6 +158,13 @@ impl Stack {
         }
     }
 
+    pub(super) fn tool_acted(&mut self) {
+        let start = self.task_start(self.0.len());
+        for position in self.0[start..].iter_mut().flat_map(|frame| &mut frame.blocks) {
+            position.acted_on = position.passed.len();
+        }
+    }
+
     pub(super) fn rearm(&mut self, response: Option<&str>) {
         for frame in &mut self.0 {
             frame.fired.retain(|fired| Some(fired.as_str()) != response);
@@ -232,8 +242,11 @@ impl Frame {
                 self.confirmation = Some(Pending { call, origin, watched, question: Question::default() });
             }
             (Event::ConfirmationResolved { confirmed }, position) => {
-                self.was_refused = !confirmed;
-                let by_step = self.confirmation.take().is_some_and(|pending| pending.origin == Origin::Step);
+                let pending = self.confirmation.take();
+                let by_step = pending.as_ref().is_some_and(|pending| pending.origin == Origin::Step);
+                if pending.is_some_and(|pending| !is_correction(&pending.call.name)) {
+                    self.was_refused = !confirmed;
+                }
                 if let Some(position) = position {
                     position.declined = by_step && !confirmed;
                 }
@@ -256,6 +269,7 @@ impl Position {
         let mut passed = std::mem::take(&mut self.passed);
         passed.extend(Some(std::mem::take(&mut self.step)).filter(|left| !left.is_empty()));
         passed.truncate(passed.iter().position(|earlier| earlier == step).unwrap_or(passed.len()));
-        *self = Self { block: std::mem::take(&mut self.block), step: step.into(), passed, ..Self::default() };
+        let (block, acted_on) = (std::mem::take(&mut self.block), self.acted_on.min(passed.len()));
+        *self = Self { block, step: step.into(), passed, acted_on, ..Self::default() };
     }
 }

@@ -122,7 +122,9 @@ impl Checker<'_> {
                 TemplatePart::Bare(entry) => entry == name,
                 TemplatePart::Text(_) => false,
             };
-            question.is_some_and(|question| question.variants.iter().all(|one| one.text.0.iter().any(quotes)))
+            question.is_some_and(|question| {
+                question.variants_in(&skill.id).iter().all(|one| one.text.0.iter().any(quotes))
+            })
         };
         let open =
             quoted(arguments(schema).filter(|name| !constraint.bind.contains_key(*name) && !is_quoted(name)));
@@ -263,7 +265,7 @@ impl Checker<'_> {
             || skills.iter().flat_map(|owner| &owner.skill.imports).map(|import| import.name.as_str());
         let known = || skills.iter().flat_map(|owner| owner.tools.keys().copied()).chain(imported());
         for (response, definition) in &self.project.responses {
-            for button in definition.variants.iter().flat_map(|variant| &variant.buttons) {
+            for button in definition.all_variants().flat_map(|variant| &variant.buttons) {
                 if let ButtonSpec::FromTool(name) = button
                     && !known().any(|known| known == name)
                 {

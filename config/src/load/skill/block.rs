@@ -171,10 +171,21 @@ fn read_dtmf(field: Field) -> Option<Dtmf> {
 }
 
 fn read_parameter(field: Field, context: &Context) -> Parameter {
+    if let Some(key) = entry_meant_by(field, context) {
+        let message = format!("{} would get this text itself, not the value of `{key}`", field.label());
+        field.error(message, format!("write `session.{key}`"));
+    }
     match memory_reference(field).and_then(|name| context.scope.readable(name, &field.at())) {
         Some(key) => Parameter::Memory(key),
         None => Parameter::Literal(field.json()),
     }
+}
+
+/// The entry that a literal was surely meant to name: `{entry}`, `skill.entry`, or `entry: entry`.
+fn entry_meant_by<'a>(field: Field, context: &'a Context) -> Option<&'a MemoryKey> {
+    let text = field.spelling().filter(|_| memory_reference(field).is_none())?.trim();
+    let name = text.trim_start_matches(['$', '{', ' ']).trim_end_matches(['}', ' ']);
+    context.scope.find(name).filter(|_| text.ends_with('}') || name.contains('.') || name == field.name)
 }
 
 fn read_write(field: Field, context: &Context) -> Option<(MemoryKey, Value)> {

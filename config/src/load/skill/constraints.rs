@@ -6,7 +6,8 @@ use crate::{Confirmation, ToolConstraint, framework};
 use indexmap::IndexMap;
 
 /// What applies only to the project's own tools.
-const TOOL_KEYS: [&str; 5] = ["requires_confirmation", "on_success", "on_failure", "block_only", "bind"];
+const TOOL_KEYS: [&str; 6] =
+    ["requires_confirmation", "on_success", "on_failure", "block_only", "repeatable", "bind"];
 
 pub fn read(section: Field, context: &Context) -> IndexMap<String, ToolConstraint> {
     let mut constraints = IndexMap::new();
@@ -44,6 +45,7 @@ fn read_one(field: Field, context: &Context) -> ToolConstraint {
         on_success: context.response(fields.get("on_success")),
         on_failure: context.response(fields.get("on_failure")),
         block_only: fields.get("block_only").bool().unwrap_or(false),
+        repeatable: fields.get("repeatable").bool().unwrap_or(false),
         bind: fields.get("bind").entries().into_iter().filter_map(bind).collect(),
         at: field.key_at(),
     }
@@ -58,10 +60,5 @@ fn read_confirmation(field: Field, context: &Context) -> Option<Confirmation> {
         question: context.response(fields.get("utter_for_confirmation")),
         denial: context.response(fields.get("utter_on_user_denial")),
     };
-    let enabled = fields.get("enabled");
-    if !enabled.is_set() {
-        let message = "confirmation is off, because `enabled` is not set; the tool runs without asking";
-        field.warn("tools.confirmation_not_enabled", message, "add `enabled: true`");
-    }
-    enabled.bool()?.then_some(confirmation)
+    fields.get("enabled").bool().unwrap_or(true).then_some(confirmation)
 }

@@ -2,7 +2,29 @@
 
 use super::Field;
 use super::tree::{NO_BREAK_SPACE, RETYPE_SPACES};
+use crate::did_you_mean;
 use std::cell::RefCell;
+
+/// Misspelt or misplaced, each of these would leave something open, so that is an error wherever it happens.
+const GUARDS: [&str; 17] = [
+    "requires",
+    "precondition",
+    "tool_constraints",
+    "requires_confirmation",
+    "block_only",
+    "complete_when",
+    "utter",
+    "hidden",
+    "disabled",
+    "llm_invokable",
+    "condition",
+    "pii",
+    "private",
+    "mutable",
+    "enum_values",
+    "digits",
+    "retention",
+];
 
 /// When it is dropped it reports every key that nobody asked for, so none can be lost in silence.
 pub struct Fields<'a> {
@@ -13,7 +35,7 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Field<'a> {
-    /// Unknown keys are warnings.
+    /// Unknown keys are warnings, but for the [`GUARDS`].
     pub fn fields(self) -> Fields<'a> {
         Fields { entries: self.entries().into(), known: RefCell::default(), map: self, strict: false }
     }
@@ -54,7 +76,8 @@ impl<'a> Fields<'a> {
                 format!("remove it or check its indentation; the keys here are: {}", known.join(", "));
             field.report().suggest(field.name, known.iter().copied(), otherwise)
         };
-        if self.strict {
+        let meant = did_you_mean(field.name, known.iter().copied()).unwrap_or(field.name);
+        if self.strict || GUARDS.contains(&meant) {
             field.key_error(message, fix)
         } else {
             field.warn("config.unknown_key", message, fix)

@@ -60,6 +60,42 @@ fn a_step_that_repeats_its_tool_for_ever_is_stopped() {
 }
 
 #[test]
+fn a_correction_asks_before_it_repeats_a_childs_effect() {
+    let steps_of_parent = ["{id: a, collect: code}", "{id: b, call: pay}", "{id: c, instructions: Chat.}"];
+    let pay = steps("", &["{id: pay, execute_tool: load_fees}"]);
+    let mut chat = chat(&[("parent", steps("", &steps_of_parent)), ("pay", pay)]);
+    chat.user("/parent", []);
+    chat.user("7", [text("Paid.")]);
+    assert!(chat.user("It was 8", [call("set_fields", json!({"code": 8}))])[0].contains("already acted"));
+    assert_eq!(chat.runs("load_fees").len(), 1);
+}
+
+#[test]
+fn a_failed_tool_is_followed_only_by_steps_that_can_tell() {
+    let branch = "{id: b, noop: true, next: [{if: session.project.code, then: END}]}";
+    for (rest, goes_on) in [(vec![SAY_ONE], false), (vec![], false), (vec![branch], true)] {
+        let pay = steps("", &[&["{id: pay, execute_tool: send_money}"], &rest[..]].concat());
+        let parent = steps("", &["{id: a, call: pay}", "{id: b, action: utter_two}"]);
+        let mut chat = chat(&[("parent", parent), ("pay", pay)]);
+        chat.sabotage = Some(("send_money", crate::event::ToolOutcome::Failed(json!({"ok": false}))));
+        let said = chat.user("/parent", (!goes_on).then(|| text("It failed.")));
+        assert_eq!(said, [if goes_on { "Two." } else { "It failed." }, ANYTHING_ELSE]);
+    }
+}
+
+#[test]
+fn a_projects_entry_gets_its_post_write_check() {
+    let mut catalog = catalog();
+    let check = catalog.skills["pay"]["run_after_setting_amount"].clone();
+    catalog.skills.entry("ask".into()).or_default().insert("run_after_setting_code".into(), check);
+    let mut chat = Harness::with(Arc::new(project(&[])), Arc::new(catalog), Medium::Text);
+    chat.user("/ask", []);
+    chat.sabotage = Some(("run_after_setting_code", crate::event::ToolOutcome::Failed(json!({"ok": false}))));
+    assert_eq!(chat.user("7", [text("That code is wrong. Another?")]), ["That code is wrong. Another?"]);
+    assert_eq!(chat.user("8", [call("set_fields", json!({"code": 8}))]), [ANYTHING_ELSE]);
+}
+
+#[test]
 fn an_opener_that_listens_hears_the_message_that_opened_the_session() {
     let opener = steps("", &["{id: say, action: utter_two}", "{id: wait, action: action_listen}"]);
     let mut chat = chat(&[("default_session_start", opener)]);

@@ -75,6 +75,62 @@ fn a_correction_takes_the_later_steps_again() {
     assert_eq!(chat.user("yes", []), ["Order a large one?"]);
 }
 
+const REDO: &str = "I've already acted on your earlier answer. Shall I do that again with the new one?";
+
+#[test]
+fn a_correction_repeats_an_effect_only_after_a_yes() {
+    let mut project = shop();
+    project.skills["order"].constraints["get_price"].repeatable = false;
+    let mut chat = Harness::with(Arc::new(project), Arc::new(catalog()), Medium::Text);
+    chat.reach_order_question();
+    let large = || call("set_fields", json!({"size": "large"}));
+    assert_eq!(
+        chat.user("make it large", [large().and("resolve_tool_confirmation", json!({"confirmed": true}))]),
+        [REDO]
+    );
+    assert_eq!(chat.user("no", []), ["Okay, I'll keep your earlier answer.", "Order a small one?"]);
+    assert_eq!(chat.user("large after all", [large()]), [REDO]);
+    assert_eq!(chat.user("I said large", [large()]), [REDO]);
+    assert_eq!(chat.runs("get_price").len(), 1);
+    chat.restart();
+    let yes = large().and("resolve_tool_confirmation", json!({"confirmed": true}));
+    assert_eq!(chat.user("yes, large", [yes]), ["It costs 9. Do you agree?"]);
+    assert_eq!(chat.runs("get_price"), [json!({"size": "small"}), json!({"size": "large"})]);
+}
+
+#[test]
+fn a_model_cannot_turn_a_no_into_consent() {
+    let agree = || call("set_fields", json!({"agreed": true}));
+    let mut chat = chat();
+    chat.user("/order", []);
+    chat.user("small", []);
+    assert_eq!(chat.user("No, that is too dear", [agree(), text("Sure?")]), ["Sure?"]);
+    let decline = call("set_fields", json!({"agreed": false}));
+    assert_eq!(chat.user("No, I do not agree", [decline, agree(), text("A pity.")]), ["A pity."]);
+    assert_eq!(chat.user("What else is there?", [agree()]), ["It costs 4. Do you agree?"]);
+    assert_eq!(chat.user("yes", []), ["Order a small one?"]);
+}
+
+#[test]
+fn a_step_does_not_report_the_work_of_a_tool_that_failed() {
+    let mut chat = chat();
+    chat.user("/order", []);
+    chat.sabotage = Some(("get_price", ToolOutcome::Failed(json!({"error": "Sold out."}))));
+    assert_eq!(chat.user("small", [text("It is sold out.")]), ["It is sold out.", ANYTHING_ELSE]);
+}
+
+#[test]
+fn a_result_is_withheld_if_its_hook_fails() {
+    let catalog = crate::tools::Catalog { modifying_hooks: vec![HookPoint::ToolResult], ..catalog() };
+    let mut chat = Harness::with(Arc::new(shop()), Arc::new(catalog), Medium::Text);
+    chat.input(Input::Turn(UserInput::Text("/pay".into()).into()));
+    chat.model_says(call("list_payees", json!({})));
+    chat.input(Input::ToolDone(ToolOutcome::Succeeded(json!({"iban": "UNREDACTED"}))));
+    chat.input(Input::Modified(Err(HookError::Failed("boom".into()))));
+    let request = format!("{:?}", chat.last_request());
+    assert!(request.contains("not available") && !request.contains("UNREDACTED"), "{request}");
+}
+
 #[test]
 fn a_refused_step_does_not_go_on_to_claim_success() {
     let mut chat = chat();

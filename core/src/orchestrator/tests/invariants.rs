@@ -354,6 +354,21 @@ fn i18_what_is_quoted_is_what_runs_and_never_after_a_no() {
 }
 
 #[test]
+fn i19_consent_is_set_only_in_answer_to_its_question_and_never_after_a_no() {
+    always(|now, before| {
+        write(now, before).filter(|(key, value, _)| key == "order.agreed" && **value == true)?;
+        if *now.value("order.agreed") == true {
+            return None;
+        }
+        let is_question = |event: &Event| matches!(event, Event::Bot { message, .. } if message.response.as_deref() == Some("utter_ask_agreed"));
+        let answer = events(since(before, is_question)).rfind(|event| matches!(event, Event::User { .. }));
+        let may_agree =
+            matches!(answer, Some(Event::User { text }) if !text.to_lowercase().starts_with("no"));
+        Some(may_agree && now.value("order.agreed").is_null())
+    });
+}
+
+#[test]
 fn every_request_has_a_shape_that_providers_take() {
     always(|now, _| {
         let messages = Vec::from_iter(request(now)?.messages.iter().cloned());
