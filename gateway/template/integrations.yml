@@ -9,6 +9,7 @@ channels:
     enabled: true
   websocket:
     enabled: true
-  # Phone calls, with local speech recognition and synthesis. Try it with `maestro call --say "Hello"`.
+  # Phone calls, with local speech recognition and synthesis. Enable it, start `maestro run`,
+  # and try it with `maestro call --say "Hello"`.
   twilio_media_streams:
     enabled: false

@@ -1,4 +1,4 @@
-//! The manual's links, settings and command lines are those of this build.
+//! The manual's links, examples and command lines are those of this build.
 
 use maestro_tests::Project;
 use std::collections::BTreeSet;
@@ -34,6 +34,15 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
         .filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }
 
+fn keys(example: &str) -> Vec<&str> {
+    let lines = example.lines().filter(|line| !line.starts_with('#'));
+    lines.filter_map(|line| Some(line.split_once(':')?.0)).collect()
+}
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(Path::new(CHECKOUT).join("docs").join(name)).unwrap()
+}
+
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let anchor = |heading: &str| {
@@ -67,7 +76,7 @@ fn every_example_of_integrations_loads_without_an_error_or_an_unknown_key() {
     let file = project.path().join("integrations.yml");
     for (path, page) in pages() {
         for example in blocks(&page, "yaml") {
-            let keys = Vec::from_iter(example.lines().filter_map(|line| Some(line.split_once(':')?.0)));
+            let keys = keys(example);
             if keys.first().is_some_and(|key| SETTINGS.contains(key)) {
                 let model = if keys.contains(&"llm") { "" } else { "llm: {provider: builtin}\n" };
                 std::fs::write(&file, format!("{example}{model}")).unwrap();
@@ -79,6 +88,84 @@ fn every_example_of_integrations_loads_without_an_error_or_an_unknown_key() {
         }
     }
     assert!(count > 20, "{count}");
+}
+
+#[test]
+fn the_guides_excerpts_are_from_the_travel_example() {
+    let (mut folders, mut files) = (vec![Path::new(CHECKOUT).join("examples/travel")], String::new());
+    while let Some(folder) = folders.pop() {
+        for path in folder.read_dir().unwrap().map(|item| item.unwrap().path()) {
+            match path.extension().and_then(|it| it.to_str()) {
+                Some("md" | "yml" | "py") => files += &std::fs::read_to_string(path).unwrap(),
+                _ => folders.extend(path.is_dir().then_some(path)),
+            }
+        }
+    }
+    let guide = page("guide.md");
+    let (_, levels) = guide.split_once("## From prose").unwrap();
+    let excerpts =
+        Vec::from_iter(["markdown", "yaml", "python"].into_iter().flat_map(|it| blocks(levels, it)));
+    assert!(excerpts.len() >= 10, "{excerpts:?}");
+    for excerpt in excerpts {
+        assert!(files.contains(excerpt), "{excerpt}");
+    }
+}
+
+/// The file that an example is, or is a part of, and that file's text.
+fn in_its_file(example: &str) -> (&'static str, String) {
+    const SKILL: &str = "skills/renew_loan/skill.md";
+    let skill =
+        |frontmatter: &str, body: &str| format!("---\nname: N\ndescription: D\n{frontmatter}---\n{body}");
+    match keys(example)[0] {
+        "name" => (SKILL, example.into()),
+        "utter" | "import_tools" => (SKILL, skill(example, "Help.")),
+        "" => (SKILL, skill("", example)),
+        "  - id" => (SKILL, skill("", &format!(":::ordered_block id=main\nsteps:\n{example}:::"))),
+        "agent" => ("agent.yml", example.into()),
+        "nlg" => (
+            "endpoints.yml",
+            format!("{example}model_groups: [{{id: wording, models: [provider: builtin]}}]"),
+        ),
+        "reader_id" => ("memory.yml", example.into()),
+        "schema" => ("skills/renew_loan/memory.yml", example.into()),
+        "responses" => ("skills/renew_loan/responses.yml", example.into()),
+        "fixtures" => ("tests/e2e/example.yml", example.into()),
+        "scenario" => ("eval/scenarios/example.yml", example.into()),
+        "simulation" => ("eval/conftest.yml", example.into()),
+        _ => panic!("no file is known for:\n{example}"),
+    }
+}
+
+#[test]
+fn every_example_of_another_file_lacks_nothing_but_the_names_that_it_uses() {
+    let undefined = ["response.unknown", "memory.undeclared_entry", "tools.unknown_mcp_server"];
+    for (path, page) in pages().into_iter().filter(|(path, _)| !path.ends_with("guide.md")) {
+        let examples = blocks(&page, "yaml").chain(blocks(&page, "markdown"));
+        for (file, text) in examples.filter(|it| !SETTINGS.contains(&keys(it)[0])).map(in_its_file) {
+            let project = match path.ends_with("testing.md") {
+                true => Project::copy_of("examples/bank"),
+                false => Project::small("llm: {provider: openai, model: m}\nchannels: {rest: {}}")
+                    .with("skills/renew_loan/skill.md", "---\nname: N\ndescription: D\n---\nHelp."),
+            };
+            let project = project.with(file, &text);
+            let loaded = maestro_config::Project::load(project.path(), None);
+            for found in [maestro_config::Suite::load(&loaded.project).1, loaded.diagnostics] {
+                let is_sound = found.iter().all(|it| undefined.contains(&it.code));
+                assert!(is_sound, "{}:\n{}", path.display(), found.render(project.path()));
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_examples_of_a_tool_and_a_hook_pass_check() {
+    let page = page("tools.md");
+    let [tool, hook] = Vec::from_iter(blocks(&page, "python"))[..] else { panic!("an example has no file") };
+    let project = Project::small("llm: {provider: openai, model: m}\nchannels: {rest: {}}")
+        .with("skills/talk/tools.py", &format!("{tool}\n@tool\ndef bare():\n    'Needs no brackets.'\n"))
+        .with("memory.yml", "table: {type: int}")
+        .with("hooks.py", hook);
+    assert_eq!(project.maestro(&["check"], "").await.succeeded(), "0 errors, 0 warnings\n");
 }
 
 #[tokio::test]

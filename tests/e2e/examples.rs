@@ -1,4 +1,4 @@
-//! The examples under a scripted model, and the skill that `AGENTS.md` teaches.
+//! The examples under a scripted model, and the skills that `AGENTS.md` and the guide teach.
 
 use maestro_tests::{Model, Project, assert_contains, script};
 
@@ -59,18 +59,23 @@ async fn the_bank_runs_on_a_hosted_model_with_only_its_llm_changed() {
 }
 
 #[tokio::test]
-async fn the_skill_in_agents_md_passes_check_and_its_test() {
+async fn the_skills_that_agents_md_and_the_guide_teach_pass_check_and_their_tests() {
     let mut project = Project::empty();
     project.maestro(&["init"], "").await.succeeded();
     let manual = std::fs::read_to_string(project.path().join("AGENTS.md")).unwrap();
-    let parts: Vec<_> = manual.split("```").collect();
-    for [prose, code] in parts.as_chunks().0 {
-        if let Some((_, file)) = prose.strip_suffix("`:\n\n").and_then(|text| text.rsplit_once('`')) {
-            project = project.with(file, code.split_once('\n').unwrap().1);
+    for page in [manual.as_str(), include_str!("../../docs/guide.md")] {
+        let parts: Vec<_> = page.split("```").collect();
+        for [prose, code] in parts.as_chunks().0 {
+            if let Some((_, file)) = prose.strip_suffix("`:\n\n").and_then(|text| text.rsplit_once('`')) {
+                project = project.with(file, code.split_once('\n').unwrap().1);
+            }
         }
     }
+    // Tests are found outside `tests/e2e/` too.
+    let tests = project.path().join("tests");
+    std::fs::rename(tests.join("e2e/renewal.yml"), tests.join("renewal.yml")).unwrap();
     assert_contains(&project.maestro(&["check"], "").await.succeeded(), "0 errors, 0 warnings");
-    assert_contains(&project.maestro(&["test", "--only", "renewal"], "").await.succeeded(), "1 passed");
+    assert_contains(&project.maestro(&["test"], "").await.succeeded(), "5 passed");
 }
 
 #[tokio::test]

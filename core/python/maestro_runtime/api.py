@@ -6,7 +6,7 @@ import contextvars
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from .events import EVENT_CLASSES, Event
 from .link import Link, plain
@@ -14,7 +14,11 @@ from .link import Link, plain
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def tool(*, description: str | None = None) -> Callable[[Function], Function]:
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
+def tool(*, description: str | None = None) -> Callable[[Function], Function]: ...
+def tool(function: Callable[..., Any] | None = None, /, *, description: str | None = None) -> Callable[..., Any]:
     """Marks a function as a tool. Without a description, the first paragraph of its docstring is used."""
 
     def mark(function: Function) -> Function:
@@ -22,7 +26,9 @@ def tool(*, description: str | None = None) -> Callable[[Function], Function]:
         vars(function)["_tool_description"] = description or summary
         return function
 
-    return mark
+    if isinstance(function, str):
+        raise TypeError('write @tool(description="...")')
+    return mark(function) if function else mark
 
 
 @dataclass

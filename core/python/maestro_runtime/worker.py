@@ -49,8 +49,9 @@ class Worker:
         tool = self._tools[job["file"]][job["name"]]
         context = {"context": api.ToolContext(self._link, call)} if tool.takes_context else {}
         result = await _invoke(tool.function, **{**job["arguments"], **context})
-        if isinstance(result, dict):
+        if isinstance(result, (dict, list, str, int, float)) and not isinstance(result, bool):
             return result
+        # None and False could as well mean that it gave up.
         if not hasattr(result, "llm_response"):
             raise TypeError(f"{job['name']} returned {type(result).__name__}, not a ToolResult")
         return result.llm_response

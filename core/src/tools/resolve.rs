@@ -228,6 +228,14 @@ pub fn report_import_errors(launcher: &Launcher, inventory: &Inventory, diagnost
                 "Install the package that provides `{package}` for `{}`, or into a .venv in the project.",
                 launcher.interpreter().display()
             ),
+            _ if ["tool", "ToolContext", "ToolResult"]
+                .iter()
+                .any(|name| error.message.starts_with(&format!("NameError: name '{name}'"))) =>
+            {
+                "Start the file with `from rasa.mantle.tools.decorator import ToolContext, tool` \
+                 and `from rasa.mantle.tools.result import ToolResult`."
+                    .to_owned()
+            }
             _ => "Correct the Python at this line.".to_owned(),
         };
         diagnostics.error("tools.import_failed", &error.at.location(), redact_reason(&error.message), fix);

@@ -30,7 +30,7 @@ pub fn run(Arguments { dir }: Arguments) -> Result<()> {
     }
     println!("Wrote a project in {}. In that folder, try:\n", dir.display());
     println!("  maestro chat     talk to it here\n  maestro check    look for mistakes after an edit");
-    println!("  maestro run      serve its channels");
+    println!("  maestro test     run its scripted tests\n  maestro run      serve its channels");
     Ok(())
 }
 

@@ -27,6 +27,11 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { dir, only, runs, junit, integrations }: Arguments) -> Result<ExitCode> {
+    ensure!(
+        !dir.is_file(),
+        "give a project's folder; to run one file's tests, write `--only {}`",
+        dir.file_name().unwrap_or_default().display()
+    );
     let (project, tools) = startup::prepare(&dir, integrations.as_deref(), false).await?;
     tools.shutdown().await;
     let (suite, diagnostics) = Suite::load(&project);
@@ -48,7 +53,8 @@ pub async fn run(Arguments { dir, only, runs, junit, integrations }: Arguments) 
             results.push((case, verdict));
         }
     }
-    ensure!(!results.is_empty(), "found no test to run in tests/e2e/ or eval/scenarios/");
+    ensure!(!suite.cases.is_empty(), "found no test to run in tests/ or eval/scenarios/");
+    ensure!(!results.is_empty(), "found no test whose name or file holds `{only}`");
     if let Some(file) = junit {
         write(&file, &report::junit(&results))?;
     }

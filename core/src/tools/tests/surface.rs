@@ -48,6 +48,7 @@ def give(expression: str):
     let converted = json!(["2027-01-02", 1.5, [1, 2], null, {"1": format!("1{}", "0".repeat(30))}, "?"]);
     assert_eq!(give(odd).await, Succeeded(converted));
     assert_eq!(give("ToolResult()").await, Succeeded(Value::Null));
+    assert_eq!(give("'ordered'").await, Succeeded(json!("ordered")));
     assert_eq!(give("{'error': None}").await, Succeeded(json!({"error": null})));
     assert_eq!(give("ToolResult({'error': 'no'})").await, Failed(json!({"error": "no"})));
     assert_eq!(give("ToolResult({'ok': False})").await, Failed(json!({"ok": false})));
