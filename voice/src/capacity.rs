@@ -3,6 +3,7 @@
 use crate::Error;
 use crate::pulse::lock;
 use crate::workers::{Workers, cores};
+use rten::ThreadPool;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::time::{Duration, SystemTime};
@@ -30,10 +31,16 @@ pub(crate) fn has_idle_cores() -> bool {
     })
 }
 
+/// rten's threads for a job that has one place, and for one that has two. In a shared pool, a job that waits for
+/// its helpers would take up another job whole.
+type Pools = [Arc<ThreadPool>; 2];
+
 /// One queue for both engines, so that a clause that can wait never delays a caller's words.
-pub(crate) fn inference() -> &'static Workers<()> {
-    static POOL: LazyLock<Workers<()>> = LazyLock::new(|| {
-        let threads = vec![(); cores() / threads_a_job()];
+pub(crate) fn inference() -> &'static Workers<Pools> {
+    static POOL: LazyLock<Workers<Pools>> = LazyLock::new(|| {
+        let pool = |places| Arc::new(ThreadPool::with_num_threads(places * threads_a_job()));
+        let doubled = pool(2);
+        let threads = (0..cores() / threads_a_job()).map(|_| [pool(1), doubled.clone()]).collect();
         Workers::start("inference", threads, QUEUE_LENGTH).expect("a few threads can be started")
     });
     &POOL

@@ -66,25 +66,18 @@ impl<State: Send + 'static> Workers<State> {
         &self,
         job: impl FnOnce(&mut State) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
-        self.run_by(Instant::now(), job)
+        self.push(Instant::now(), None, |state, _| job(state))
     }
 
-    pub fn run_by<T: Send + 'static>(
-        &self,
-        due: Instant,
-        job: impl FnOnce(&mut State) -> Result<T, Error> + Send + 'static,
-    ) -> Pending<T> {
-        self.push(due, None, |state, _| job(state))
-    }
-
-    /// For a result that is wanted now, of a job that starts threads itself. If it has the pool to itself and
-    /// `may_spread` agrees, it is given the places of two threads, and no other job takes them meanwhile.
+    /// For a job that starts threads itself. If it is due, has the pool to itself and `may_spread` agrees, it is
+    /// given the places of two threads, and no other job takes them meanwhile.
     pub fn run_spread<T: Send + 'static>(
         &self,
+        due: Instant,
         may_spread: fn() -> bool,
-        job: impl FnOnce(usize) -> Result<T, Error> + Send + 'static,
+        job: impl FnOnce(&mut State, usize) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
-        self.push(Instant::now(), Some(may_spread), |_, places| job(places))
+        self.push(due, Some(may_spread), job)
     }
 
     fn push<T: Send + 'static>(
@@ -154,10 +147,11 @@ impl<State> Shared<State> {
                 Some(((due, _), _)) => due.saturating_duration_since(Instant::now() + SLACK),
             };
             if wait.is_zero() {
-                let (_, job) = queue.jobs.pop_first()?;
+                let ((due, _), job) = queue.jobs.pop_first()?;
                 let is_awaited = |((due, _), _): (&(Instant, u64), _)| *due <= Instant::now();
                 let is_alone = queue.taken == 0 && !queue.jobs.first_key_value().is_some_and(is_awaited);
-                let places = if job.may_spread.is_some() && is_alone { self.threads.min(2) } else { 1 };
+                let spreads = job.may_spread.is_some() && is_alone && due <= Instant::now();
+                let places = if spreads { self.threads.min(2) } else { 1 };
                 queue.taken += places;
                 return Some((job, places));
             }
@@ -198,7 +192,7 @@ mod tests {
     async fn what_is_due_first_runs_first_and_a_full_queue_refuses() {
         let workers = Workers::start("test", vec![0], 3).unwrap();
         let (release, _busy) = occupy(&workers);
-        let later = workers.run_by(Instant::now() + LATER, count);
+        let later = workers.run_spread(Instant::now() + LATER, || true, |done, _| count(done));
         drop(workers.run(count));
         let now = workers.run(count);
         assert_eq!(workers.run(count).await.unwrap_err().to_string(), "test: too much is waiting");
@@ -210,7 +204,7 @@ mod tests {
     async fn work_that_can_wait_leaves_the_last_thread_free() {
         let workers = Workers::start("test", vec![0, 0], 3).unwrap();
         let (release, _busy) = occupy(&workers);
-        let later = workers.run_by(Instant::now() + LATER, count);
+        let later = workers.run_spread(Instant::now() + LATER, || true, |done, _| count(done));
         for done in 1..=20 {
             assert_eq!(workers.run(count).await.unwrap(), done);
         }
@@ -223,8 +217,9 @@ mod tests {
         let workers = Workers::start("test", vec![0, 0], 3).unwrap();
         let ((release, released), (begin, begun)) = (channel::<()>(), channel());
         let spread = workers.run_spread(
+            Instant::now(),
             || true,
-            move |places| {
+            move |_, places| {
                 begin.send(places).unwrap();
                 _ = released.recv();
                 Ok(Instant::now())
@@ -235,8 +230,8 @@ mod tests {
         std::thread::yield_now();
         drop(release);
         assert!(spread.await.unwrap() <= next.await.unwrap());
-        assert_eq!(workers.run_spread(|| false, Ok).await.unwrap(), 1);
+        assert_eq!(workers.run_spread(Instant::now(), || false, |_, places| Ok(places)).await.unwrap(), 1);
         let (_release, _busy) = occupy(&workers);
-        assert_eq!(workers.run_spread(|| true, Ok).await.unwrap(), 1);
+        assert_eq!(workers.run_spread(Instant::now(), || true, |_, places| Ok(places)).await.unwrap(), 1);
     }
 }

@@ -9,6 +9,7 @@ use crate::workers::Pending;
 use regex::Regex;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Instant;
 use whisper_rs::{FullParams, SamplingStrategy, WhisperContext, WhisperError, WhisperState};
 
 const RATE: u32 = 16_000;
@@ -83,7 +84,7 @@ impl Whisper {
     pub fn transcribe(&self, clip: Clip, hint: &str) -> Pending<String> {
         let (whisper, hint) =
             (self.clone(), hint[..hint.floor_char_boundary(LONGEST_HINT)].replace('\0', " "));
-        inference().run_spread(has_idle_cores, move |places| {
+        inference().run_spread(Instant::now(), has_idle_cores, move |_, places| {
             let text = whisper.decode(&clip, &hint, places * threads_a_job());
             text.map_err(|error| Error::engine("whisper", error))
         })

@@ -2,64 +2,68 @@
 
 use super::{Piper, Synthesizer};
 use crate::Error;
-use crate::audio::Format;
+use crate::alarm::Alarm;
+use crate::audio::{Format, Resampler};
 use crate::turns::Event;
-use crate::workers::Pending;
+use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-/// About what a clause takes.
-const RENDERING: Duration = Duration::from_millis(400);
 
 pub struct Local {
     piper: Piper,
     format: Format,
-    rendering: Option<Pending<Vec<u8>>>,
-    owes_end: bool,
+    stretches: Option<BoxStream<'static, Result<Vec<i16>, Error>>>,
+    deadline: Alarm,
     /// Until then the caller has audio to listen to, so the next clause can wait for other calls' first ones.
     plays_until: Instant,
 }
 
 impl Local {
     pub fn new(piper: Piper, format: Format) -> Self {
-        Self { piper, format, rendering: None, owes_end: false, plays_until: Instant::now() }
+        Self { piper, format, stretches: None, deadline: Alarm::default(), plays_until: Instant::now() }
     }
 }
 
 impl Synthesizer for Local {
     fn say(&mut self, text: &str) {
-        let due = (self.plays_until - RENDERING).max(Instant::now());
-        let (speaking, format) = (self.piper.speak_by(due, text), self.format);
-        self.rendering = Some(Box::pin(async move {
-            let spoken = tokio::time::timeout(DEADLINE, speaking).await;
-            let clip = spoken.map_err(|late| Error::engine("piper", late))??;
-            let encoded = tokio::task::spawn_blocking(move || clip.encoded(format)).await;
-            encoded.map_err(|error| Error::engine("piper", error))
-        }));
+        // What it holds back at the end is part of the breath after the clause.
+        let mut resampler = Resampler::new(self.piper.rate(), self.format.rate);
+        let stretches = self.piper.stretches(self.plays_until, text).map_ok(move |samples| {
+            let mut resampled = Vec::new();
+            resampler.push(&samples, &mut resampled);
+            resampled
+        });
+        self.stretches = Some(stretches.boxed());
+        self.deadline.set(DEADLINE);
     }
 
     fn cancel(&mut self) {
-        (self.rendering, self.owes_end, self.plays_until) = (None, false, Instant::now());
+        (self.stretches, self.plays_until) = (None, Instant::now());
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
-        if std::mem::take(&mut self.owes_end) {
-            return Poll::Ready(Event::SynthesisDone);
-        }
-        let Some(rendering) = &mut self.rendering else { return Poll::Pending };
-        let rendered = ready!(rendering.as_mut().poll(cx));
-        (self.rendering, self.owes_end) = (None, rendered.is_ok());
-        Poll::Ready(match rendered {
-            Ok(audio) => {
+        let Some(stretches) = &mut self.stretches else { return Poll::Pending };
+        let next = match self.deadline.rings(cx) {
+            true => Some(Err(Error::engine("piper", format!("no sound came within {DEADLINE:?}")))),
+            false => ready!(stretches.poll_next_unpin(cx)),
+        };
+        self.stretches.take_if(|_| !matches!(next, Some(Ok(_))));
+        Poll::Ready(match next {
+            Some(Ok(samples)) => {
+                let mut audio = Vec::new();
+                self.format.encode(&samples, &mut audio);
                 self.plays_until =
                     self.plays_until.max(Instant::now()) + self.format.duration_of(audio.len());
+                self.deadline.set(DEADLINE);
                 Event::Synthesized(audio.into())
             }
-            Err(error) => {
+            Some(Err(error)) => {
                 tracing::warn!("synthesis failed: {error}");
                 Event::SynthesisFailed
             }
+            None => Event::SynthesisDone,
         })
     }
 }

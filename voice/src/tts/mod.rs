@@ -6,6 +6,7 @@ mod http;
 mod local;
 mod piper;
 mod remote;
+mod rendering;
 mod socket;
 #[cfg(test)]
 mod tests;

@@ -1,10 +1,11 @@
 //! Piper, on this machine.
 
+use super::rendering::Rendering;
 use crate::Error;
-use crate::audio::{Clip, from_float};
-use crate::capacity::{Copies, inference};
-use crate::workers::Pending;
-use rten::{Model, Value};
+use crate::audio::Clip;
+use crate::capacity::{Copies, has_idle_cores, inference};
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use rten::{Model, ThreadPool, Value};
 use serde::Deserialize;
 use std::collections::HashMap;
 use std::path::Path;
@@ -16,12 +17,12 @@ use tokio::process::Command;
 
 const PHONEMIZER: &str = "espeak-ng";
 const PHONEMIZER_DEADLINE: Duration = Duration::from_secs(10);
-/// Every clause is scaled to this peak, which leaves room for resampling to overshoot.
-const PEAK: f32 = 0.7;
+/// A stretch is due this long before it is played, since it may have to wait out a recognition.
+const HEAD_START: Duration = Duration::from_millis(700);
 
 static MODELS: Copies<Model> = Copies::new();
 
-/// A voice, which is in memory once however often it is loaded. rten spreads each clause over the cores.
+/// A voice, which is in memory once however often it is loaded.
 #[derive(Clone)]
 pub struct Piper {
     voice: Arc<Voice>,
@@ -68,24 +69,83 @@ impl Piper {
         Ok(Self { voice: Arc::new(voice), model })
     }
 
-    /// No audio comes before all of `text` is done, so keep it to a sentence where delay matters.
-    pub fn speak(&self, text: &str) -> Pending<Clip> {
-        self.speak_by(Instant::now(), text)
+    pub async fn speak(&self, text: &str) -> Result<Clip, Error> {
+        let samples = self.stretches(Instant::now(), text).try_concat().await?;
+        Ok(Clip { rate: self.rate(), samples })
     }
 
-    /// Work that is due sooner goes first.
-    pub(crate) fn speak_by(&self, due: Instant, text: &str) -> Pending<Clip> {
-        let (Self { voice, model }, text) = (self.clone(), text.to_owned());
-        Box::pin(async move {
-            let phonemes =
-                tokio::time::timeout(PHONEMIZER_DEADLINE, phonemize(&voice.espeak.voice, &text)).await;
-            let phonemes = phonemes.unwrap_or_else(|late| Err(late.into()));
-            let phonemes = phonemes.map_err(|error| Error::engine(PHONEMIZER, error))?;
-            inference()
-                .run_by(due, move |()| voice.render(&model, &phonemes).map_err(|e| Error::engine("piper", e)))
-                .await
-        })
+    pub(super) fn rate(&self) -> u32 {
+        self.voice.audio.sample_rate.get()
     }
+
+    /// Work whose sound `plays_at` an earlier time goes first.
+    pub(super) fn stretches(
+        &self,
+        plays_at: Instant,
+        text: &str,
+    ) -> BoxStream<'static, Result<Vec<i16>, Error>> {
+        let (piper, text, rate) = (self.clone(), text.to_owned(), self.rate());
+        let first = async move {
+            let phonemes =
+                tokio::time::timeout(PHONEMIZER_DEADLINE, phonemize(&piper.voice.espeak.voice, &text));
+            let phonemes = phonemes.await.unwrap_or_else(|late| Err(late.into()));
+            let phonemes = phonemes.map_err(|error| Error::engine(PHONEMIZER, error))?;
+            // The voice stops dead at its last word, and the next sentence would follow without a breath.
+            let breath = vec![0; rate as usize * if phonemes.ends_with(',') { 60 } else { 160 } / 1000];
+            if phonemes.is_empty() {
+                return Ok::<_, Error>(stream::empty().boxed());
+            }
+            let begin: Resume = Box::new(move |threads| piper.begin(&phonemes, threads));
+            let voiced = stream::try_unfold((Some(begin), plays_at), move |(resume, plays_at)| async move {
+                let Some(resume) = resume else { return Ok(None) };
+                let (samples, rest) = render(resume, plays_at).await?;
+                let length = Duration::from_secs(samples.len() as u64) / rate;
+                Ok(Some((samples, (rest, plays_at.max(Instant::now()) + length))))
+            });
+            Ok(voiced.chain(stream::iter([Ok(breath)])).boxed())
+        };
+        stream::once(first).try_flatten().boxed()
+    }
+
+    pub(super) fn begin(
+        &self,
+        phonemes: &str,
+        threads: &Arc<ThreadPool>,
+    ) -> Result<Rendering, Box<dyn std::error::Error>> {
+        let Self { voice, model } = self;
+        let ids_of = |symbol: char| voice.phoneme_id_map.get(symbol.encode_utf8(&mut [0; 4]));
+        let known = std::iter::once('^').chain(phonemes.chars()).filter_map(ids_of);
+        let padded = known.flat_map(|ids| [Some(ids), ids_of('_')]).chain([ids_of('$')]);
+        let ids: Vec<i32> = padded.flatten().flatten().copied().collect();
+        let Inference { noise_scale, length_scale, noise_w } = voice.inference;
+        let mut inputs = vec![
+            (model.node_id("input_lengths")?, Value::from_shape([1], vec![ids.len() as i32])?.into()),
+            (model.node_id("input")?, Value::from_shape([1, ids.len()], ids)?.into()),
+            (
+                model.node_id("scales")?,
+                Value::from_shape([3], vec![noise_scale, length_scale, noise_w])?.into(),
+            ),
+        ];
+        if let Some(speaker) = model.find_node("sid") {
+            inputs.push((speaker, Value::from_shape([1], vec![0])?.into()));
+        }
+        Rendering::begin(model.clone(), inputs, threads)
+    }
+}
+
+/// Gives a clause that has more to render. It runs on a thread for inference.
+type Resume = Box<dyn FnOnce(&Arc<ThreadPool>) -> Result<Rendering, Box<dyn std::error::Error>> + Send>;
+
+async fn render(resume: Resume, plays_at: Instant) -> Result<(Vec<i16>, Option<Resume>), Error> {
+    let failed = |error| Error::engine("piper", error);
+    let due = (plays_at - HEAD_START).max(Instant::now());
+    let job = inference().run_spread(due, has_idle_cores, move |pools, places| {
+        let threads = &pools[places - 1];
+        let mut rendering = resume(threads).map_err(failed)?;
+        let samples = rendering.next_stretch(threads).map_err(failed)?;
+        Ok((samples, (!rendering.is_done()).then(|| Box::new(|_: &_| Ok(rendering)) as Resume)))
+    });
+    job.await
 }
 
 async fn phonemize(voice: &str, text: &str) -> std::io::Result<String> {
@@ -116,44 +176,6 @@ fn punctuate(clauses: &str, text: &str) -> String {
         marks.push(text.split_whitespace().last().and_then(mark_of).unwrap_or('.'));
     }
     clauses.iter().zip(marks).map(|(clause, mark)| format!("{clause}{mark}")).collect::<Vec<_>>().join(" ")
-}
-
-impl Voice {
-    fn render(&self, model: &Model, phonemes: &str) -> Result<Clip, Box<dyn std::error::Error>> {
-        let rate = self.audio.sample_rate.get();
-        if phonemes.is_empty() {
-            return Ok(Clip { rate, samples: Vec::new() });
-        }
-        let ids_of = |symbol: char| self.phoneme_id_map.get(symbol.encode_utf8(&mut [0; 4]));
-        let known = std::iter::once('^').chain(phonemes.chars()).filter_map(ids_of);
-        let padded = known.flat_map(|ids| [Some(ids), ids_of('_')]).chain([ids_of('$')]);
-        let ids: Vec<i32> = padded.flatten().flatten().copied().collect();
-        let Inference { noise_scale, length_scale, noise_w } = self.inference;
-        let mut inputs = vec![
-            (model.node_id("input_lengths")?, Value::from_shape([1], vec![ids.len() as i32])?.into()),
-            (model.node_id("input")?, Value::from_shape([1, ids.len()], ids)?.into()),
-            (
-                model.node_id("scales")?,
-                Value::from_shape([3], vec![noise_scale, length_scale, noise_w])?.into(),
-            ),
-        ];
-        if let Some(speaker) = model.find_node("sid") {
-            inputs.push((speaker, Value::from_shape([1], vec![0])?.into()));
-        }
-        let output = model.node_id("output")?;
-        let [audio] = rten::thread_pool().run(|| {
-            // The voice draws its noise from this thread's generator. Seeded, a text always sounds the same.
-            fastrand::seed(0);
-            model.run_n(inputs, [output], None)
-        })?;
-        let (_, audio) = audio.into_shape_vec::<f32, 4>()?;
-        let gain = PEAK / audio.iter().fold(0.1, |peak: f32, sample| peak.max(sample.abs()));
-        let mut samples: Vec<i16> = audio.into_iter().map(|sample| from_float(sample * gain)).collect();
-        // The voice stops dead at its last word, and the next sentence would follow without a breath.
-        let breath_ms = if phonemes.ends_with(',') { 60 } else { 160 };
-        samples.resize(samples.len() + rate as usize * breath_ms / 1000, 0);
-        Ok(Clip { rate, samples })
-    }
 }
 
 #[cfg(test)]
