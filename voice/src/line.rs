@@ -131,6 +131,11 @@ impl Line {
         Used { audio: self.recognizer.take_used(), characters: self.synthesizer.take_used() }
     }
 
+    /// Words that callers are likely to use, for a recognizer that takes hints.
+    pub fn listen_for(&mut self, vocabulary: &str) {
+        self.turns.listen_for(vocabulary);
+    }
+
     /// If the call cannot go on it will be transferred, so the apology does not ask the caller to call again.
     pub fn transfer_on_outage(&mut self) {
         self.turns.transfer_on_outage();

@@ -23,6 +23,7 @@ use std::time::Duration;
 use stopwatch::Stopwatch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+pub use translate::vocabulary;
 
 /// A carrier that takes no data for this long is gone.
 const WRITE_DEADLINE: Duration = Duration::from_secs(5);
@@ -30,6 +31,7 @@ const WRITE_DEADLINE: Duration = Duration::from_secs(5);
 /// What the calls of one channel share.
 pub struct Setup {
     pub engines: Engines,
+    pub vocabulary: String,
     /// What to dial for each name under `transfers`.
     pub destinations: HashMap<String, String>,
     /// The folder, if calls are recorded.
@@ -81,6 +83,7 @@ pub async fn run(
             dismissal: None,
             stopwatch: Stopwatch::default(),
         };
+        call.line.listen_for(&setup.vocabulary);
         if conversation.transfers_on_outage() {
             call.line.transfer_on_outage();
         }

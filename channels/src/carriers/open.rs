@@ -179,7 +179,8 @@ impl<'a> Opener<'a> {
         notices.extend(gate.notice());
         let (dismissing, longest) =
             (self.hub.dismissing.clone(), self.hub.agent.project().integrations.limits.call_length);
-        let setup = Setup { engines, destinations, recordings, dismissing, longest };
+        let vocabulary = crate::call::vocabulary(self.hub.agent.project());
+        let setup = Setup { engines, vocabulary, destinations, recordings, dismissing, longest };
         Ok(Arc::new(VoiceChannel { hub: self.hub.clone(), gate, server_url, setup, calls: self.hub.kept() }))
     }
 

@@ -129,13 +129,19 @@ impl Answer {
     }
 
     /// Text that inclines a recognizer to this kind of answer, and to no one answer.
-    pub(crate) fn hint(&self) -> String {
+    pub(crate) fn hint(&self, vocabulary: &str) -> String {
         match self {
             Self::YesOrNo => "Yes or no?".into(),
-            Self::Choice(choices) => format!("{}?", choices.join(" or ").replace('_', " ")),
+            Self::Choice(choices) => Self::choice_hint(choices),
+            Self::Anything => vocabulary.into(),
             // Whisper reads digits best with no hint, and consent must not be suggested to it.
-            Self::Anything | Self::Confirmation | Self::Number | Self::Digits { .. } => String::new(),
+            Self::Confirmation | Self::Number | Self::Digits { .. } => String::new(),
         }
+    }
+
+    /// As a question, which Whisper answers. A statement it would often repeat.
+    pub fn choice_hint(choices: &[String]) -> String {
+        format!("{}?", choices.join(" or ").replace('_', " "))
     }
 }
 

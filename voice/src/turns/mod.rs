@@ -46,6 +46,8 @@ pub struct TurnTaking {
     /// The messages that an interrupted turn has made since.
     unplayed: Vec<Message>,
     expected: Expected,
+    /// The recognizer's hint when no particular answer is expected.
+    vocabulary: String,
 
     sound_since: Option<Instant>,
     /// The latest sounds came with some of the bot's own words.
@@ -97,6 +99,7 @@ impl TurnTaking {
             cuts: Vec::new(),
             unplayed: Vec::new(),
             expected: Expected::default(),
+            vocabulary: String::new(),
             sound_since: None,
             line_echoes: false,
             utterance: None,
@@ -116,6 +119,13 @@ impl TurnTaking {
     /// Follows the engines that now serve the call.
     pub fn adapt(&mut self, is_near_limit: bool, voice_streams: bool) {
         (self.is_sparing, self.playout.script.policy.joins_clauses) = (is_near_limit, voice_streams);
+    }
+
+    pub fn listen_for(&mut self, vocabulary: &str) {
+        // Skills are often named in English whatever the callers speak, and Whisper would follow that.
+        if self.policy.is_english {
+            self.vocabulary = vocabulary.into();
+        }
     }
 
     pub fn transfer_on_outage(&mut self) {
@@ -238,7 +248,7 @@ impl TurnTaking {
         (self.reply, self.quiet_since) = (Reply::None, self.now);
         self.report_cuts();
         if let Some(expected) = expected {
-            self.commands.push_back(Command::Cue(Cue::Expect(expected.answer.hint())));
+            self.commands.push_back(Command::Cue(Cue::Expect(expected.answer.hint(&self.vocabulary))));
             self.utterance.iter_mut().for_each(|utterance| utterance.choose_wait(&expected));
             self.expected = expected;
         }
