@@ -26,6 +26,8 @@ const MARGIN: f32 = 0.05;
 /// What a sentence needs to count as a new request although it holds the awaited answer.
 const OVERRIDING: f32 = 0.70;
 const PASSAGE_MATCH: f32 = 0.45;
+/// The lead that a passage needs over a skill that matches too. Sharing a subject, such as savings, gives less.
+const PASSAGE_LEAD: f32 = 0.10;
 /// Below this, a message has nothing to do with the agent.
 const OFF_TOPIC: f32 = 0.15;
 
@@ -261,7 +263,11 @@ async fn by_meaning(
     let nearest_passage = passage.map(|(passage, score)| (&passage.heading, score));
     tracing::debug!(skills = ?&ranking[..ranking.len().min(3)], ?nearest_passage, "similarities");
     match passage {
-        Some((passage, score)) if score >= PASSAGE_MATCH && score > best && (best < MATCH || asks) => {
+        Some((passage, score))
+            if score >= PASSAGE_MATCH
+                && score > best
+                && (best < MATCH || asks && score > best + PASSAGE_LEAD) =>
+        {
             return Some((Decision::Quote(quotation(passage, said)), score));
         }
         _ if best.max(passage.map_or(0.0, |(_, score)| score)) < OFF_TOPIC && said.len() > 2 => {

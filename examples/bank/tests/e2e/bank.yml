@@ -75,3 +75,9 @@ test_cases:
         assertions:
           - bot_uttered: { utter_name: utter_ask_did_you_mean }
           - bot_did_not_utter: { utter_name: utter_ask_pin }
+
+  - test_case: a request that shares its subject with a reference is not answered from it
+    steps:
+      - user: How much money is sitting in savings?
+        assertions:
+          - bot_uttered: { text_matches: Check a balance }
