@@ -12,11 +12,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
-const VOICES: [&str; 4] = ["en_US-john-medium", "awb", "en_GB-cori-high", "kal16"];
+const VOICES: [&str; 4] = ["en_US-lessac-medium", "kal", "en_GB-cori-high", "en_US-kristin-medium"];
 const MOST_TURNS: usize = 8;
 /// The caller makes a request twice at most.
 const MOST_REQUESTS: usize = 2;
 const PAUSE: Duration = Duration::from_millis(700);
+const AFTER_OVERLAP: Duration = Duration::from_secs(2);
 const QUESTIONS: [&str; 7] =
     ["ask_pin", "ask_account", "ask_to_account", "ask_card", "ask_amount", "confirm_block", "ask_rephrase"];
 
@@ -72,7 +73,7 @@ pub async fn run(at_once: usize, range: std::ops::Range<usize>) {
     );
 }
 
-/// Piper is random, so a take is kept for later runs. Its quiet end is cut off, since delays count from there.
+/// A take is kept for later runs. Its quiet end is cut off, since delays count from there.
 async fn recorded(voice: &'static str, text: &str) -> Clip {
     let name = text.replace(|character: char| !character.is_alphanumeric(), "");
     let file = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{voice}-{name}.wav"));
@@ -107,6 +108,10 @@ impl Bench {
             let Ok(()) = caller.say(&self.clips[&(voice, text.clone())]).await else { break };
             said.push(text);
             let Ok(speech) = caller.listen(PATIENCE, PAUSE).await else { break };
+            if speech.delay.is_zero() {
+                // Both spoke at once. The agent goes on, or answers, once it has made out the caller's words.
+                _ = caller.listen(AFTER_OVERLAP, PAUSE).await;
+            }
             let before = log.len();
             log = log_with(&self.project, phone);
             let messages: Vec<&Value> = log[before..]
