@@ -1,10 +1,10 @@
 //! What every channel shares. A reload makes a new hub, which inherits whatever must outlast it.
 
-use crate::carriers::lock;
 use crate::limits::Limiter;
 use axum::http::Extensions;
 use maestro_core::Agent;
-use std::sync::{Arc, Mutex};
+use parking_lot::Mutex;
+use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -33,11 +33,11 @@ pub struct Latest(Arc<Mutex<(Agent, Arc<Limiter>)>>);
 
 impl Latest {
     pub fn agent(&self) -> Agent {
-        lock(&self.0).0.clone()
+        self.0.lock().0.clone()
     }
 
     pub fn limiter(&self) -> Arc<Limiter> {
-        lock(&self.0).1.clone()
+        self.0.lock().1.clone()
     }
 }
 
@@ -68,7 +68,7 @@ impl Hub {
 
     /// Every channel has opened, so this version is the one that serves.
     pub fn go_on_duty(&self) {
-        *lock(&self.latest.0) = (self.agent.clone(), self.limiter.clone());
+        *self.latest.0.lock() = (self.agent.clone(), self.limiter.clone());
         self.on_duty.cancel();
     }
 
@@ -83,6 +83,6 @@ impl Hub {
 
     /// The daemon's one value of this type.
     pub fn kept<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        lock(&self.kept).get_or_insert_default::<Arc<T>>().clone()
+        self.kept.lock().get_or_insert_default::<Arc<T>>().clone()
     }
 }

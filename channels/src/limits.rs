@@ -6,10 +6,11 @@ use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use maestro_config::{Limits, Rate};
 use maestro_core::ConversationId;
+use parking_lot::Mutex;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 /// For each limit: about 4 MiB.
@@ -126,7 +127,7 @@ impl Keyed {
 
     fn check(&self, key: impl Hash) -> Result<(), Refusal> {
         let key = self.hasher.hash_one(key);
-        let mut table = self.table.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut table = self.table.lock();
         table.checks += 1;
         if table.checks.is_multiple_of(PRUNE_EVERY) {
             table.limiter.retain_recent();
@@ -161,7 +162,7 @@ mod tests {
         let keyed = Keyed::new("test", rate(1, per));
         let held = (0..keys).map(|key| {
             keyed.check(key).unwrap();
-            if (key + 2).is_multiple_of(PRUNE_EVERY) { keyed.table.lock().unwrap().limiter.len() } else { 0 }
+            if (key + 2).is_multiple_of(PRUNE_EVERY) { keyed.table.lock().limiter.len() } else { 0 }
         });
         held.max().unwrap()
     }

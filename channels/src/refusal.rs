@@ -1,15 +1,15 @@
 //! Why a request was not served, in the words that its sender and the log get.
 
-use crate::carriers::lock;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use maestro_core::store::StoreError;
+use parking_lot::Mutex;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 /// A flood of refused requests must not become a flood in the log.
@@ -23,7 +23,7 @@ static COUNTS: Mutex<BTreeMap<(&'static str, Code), u64>> = Mutex::new(BTreeMap:
 /// Since the start, by channel and code.
 pub fn refusals() -> Vec<((&'static str, String), u64)> {
     let name = |code| serde_json::json!(code).as_str().unwrap_or_default().into();
-    lock(&COUNTS).iter().map(|(&(channel, code), &count)| ((channel, name(code)), count)).collect()
+    COUNTS.lock().iter().map(|(&(channel, code), &count)| ((channel, name(code)), count)).collect()
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -71,7 +71,7 @@ impl Refusal {
     }
 
     pub fn logged(self, channel: &'static str) -> Self {
-        *lock(&COUNTS).entry((channel, self.code)).or_default() += 1;
+        *COUNTS.lock().entry((channel, self.code)).or_default() += 1;
         if LOG_ALLOWANCE.check().is_ok() {
             tracing::warn!("{channel} refused a request: {}", self.message);
         }

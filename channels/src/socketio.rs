@@ -1,6 +1,5 @@
 //! `socketio`: Rasa's web chat protocol, over long polling and web sockets.
 
-use crate::carriers::lock;
 use crate::hub::Hub;
 use crate::open::{OpenError, credential};
 use crate::refusal::{Code, Refusal};
@@ -14,13 +13,14 @@ use axum::routing::any_service;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use maestro_config::SocketIoChannel;
 use maestro_core::{BotMessage, Replies, Reply, Turn, UserInput};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use socketioxide::SocketIo;
 use socketioxide::extract::{SocketRef, TryData};
 use socketioxide::handler::ConnectHandler;
 use socketioxide::socket::Sid;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -68,7 +68,7 @@ pub fn open(hub: &Hub, channel: TextChannel, settings: &SocketIoChannel) -> Resu
     let chat = Arc::new(Chat { channel, settings: settings.clone(), jwt: jwt.transpose()? });
     let place = (settings.path.clone(), settings.namespace.clone());
     let (router, current) =
-        lock(&hub.kept::<Services>().0).entry(place).or_insert_with(|| serve(&chat)).clone();
+        hub.kept::<Services>().0.lock().entry(place).or_insert_with(|| serve(&chat)).clone();
     hub.spawn_on_duty(async move { drop(current.send_replace(chat)) });
     Ok(router)
 }
@@ -225,7 +225,7 @@ fn listen(socket: &SocketRef, current: &Current, turns: &TaskTracker) {
         let started = chat.submit(&socket, &data.unwrap_or_default());
         let event = chat.settings.bot_message_event.clone();
         let start_relay = |replies| {
-            let mut last = lock(&last_relay);
+            let mut last = last_relay.lock();
             *last = Some(turns.spawn(relay(last.take(), socket.clone(), event, replies)));
         };
         report(&socket, started.map(start_relay));

@@ -2,13 +2,13 @@
 //! Tickets are in the store, since each of those requests may reach another node.
 
 use crate::call::Transfer;
-use crate::carriers::lock;
 use crate::secret;
 use maestro_core::store::{Store, StoreError};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -177,7 +177,7 @@ impl<S> Tickets<S> {
 
     /// Gives the stream back if no call of this process waits for it.
     pub fn hand_over(&self, call_id: &str, arrival: Arrival<S>) -> Result<(), Arrival<S>> {
-        match lock(&self.here.calls).get(call_id) {
+        match self.here.calls.lock().get(call_id) {
             Some(call) => call.try_send(arrival).map_err(|refused| refused.into_inner()),
             None => Err(arrival),
         }
@@ -200,7 +200,7 @@ impl<S> Tickets<S> {
 
     pub fn hold(self: &Arc<Self>, call_id: &str) -> Ticket<S> {
         let (sender, streams) = mpsc::channel(1);
-        lock(&self.here.calls).insert(call_id.into(), sender);
+        self.here.calls.lock().insert(call_id.into(), sender);
         Ticket { tickets: self.clone(), call_id: call_id.into(), streams, seen: None }
     }
 
@@ -270,7 +270,7 @@ impl<S> Ticket<S> {
 impl<S> Drop for Ticket<S> {
     fn drop(&mut self) {
         self.streams.close();
-        let mut calls = lock(&self.tickets.here.calls);
+        let mut calls = self.tickets.here.calls.lock();
         if calls.get(&self.call_id).is_some_and(mpsc::Sender::is_closed) {
             calls.remove(&self.call_id);
         }

@@ -10,9 +10,10 @@ use crate::store::{Origin, Store, StoreError};
 use crate::tools::Tools;
 use crate::{Conversation, ConversationId, Medium};
 use maestro_config::{MissingVariable, ModelSettings, Project, Provider};
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -213,7 +214,7 @@ impl Agent {
     }
 
     fn awake(&self) -> MutexGuard<'_, HashMap<ConversationId, Inbox>> {
-        self.0.conversations.awake.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.conversations.awake.lock()
     }
 }
 

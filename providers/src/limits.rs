@@ -4,7 +4,8 @@ use crate::{Failure, Kind};
 use governor::middleware::StateInformationMiddleware;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use maestro_config::ProviderLimits;
-use std::sync::{Arc, Mutex, PoisonError};
+use parking_lot::Mutex;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -49,8 +50,7 @@ impl Limits {
                 rate.check().map_err(|later| over("requests", later.wait_time_from(Instant::now())))?;
             let reserve = left.quota().burst_size().get().div_ceil(RESERVE);
             let lacking = (reserve + 1).saturating_sub(left.remaining_burst_capacity());
-            *self.scarce_until.lock().unwrap_or_else(PoisonError::into_inner) =
-                Instant::now() + left.quota().replenish_interval() * lacking;
+            *self.scarce_until.lock() = Instant::now() + left.quota().replenish_interval() * lacking;
         }
         Ok(Permit { _place })
     }
@@ -60,7 +60,6 @@ impl Limits {
             places.available_permits() <= count.div_ceil(RESERVE as usize)
         };
         self.places.as_ref().is_some_and(is_crowded)
-            || self.rate.is_some()
-                && Instant::now() < *self.scarce_until.lock().unwrap_or_else(PoisonError::into_inner)
+            || self.rate.is_some() && Instant::now() < *self.scarce_until.lock()
     }
 }

@@ -3,9 +3,10 @@
 use crate::limits::Limits;
 use crate::{Failure, Kind, Permit};
 use maestro_config::ProviderLimits;
+use parking_lot::Mutex;
 use serde::Serialize;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -67,12 +68,12 @@ struct State {
 
 /// Of every provider that the process uses.
 pub fn health() -> Vec<Health> {
-    lock(&IN_USE).iter().filter_map(Weak::upgrade).map(|provider| provider.health()).collect()
+    IN_USE.lock().iter().filter_map(Weak::upgrade).map(|provider| provider.health()).collect()
 }
 
 impl Provider {
     pub fn shared(identity: Identity) -> Arc<Self> {
-        let mut in_use = lock(&IN_USE);
+        let mut in_use = IN_USE.lock();
         in_use.retain(|provider| provider.strong_count() > 0);
         let peers: Vec<_> =
             in_use.iter().filter_map(Weak::upgrade).filter(|it| it.identity.kind == identity.kind).collect();
@@ -106,7 +107,7 @@ impl Provider {
     }
 
     pub fn health(&self) -> Health {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         Health {
             kind: self.identity.kind,
             name: self.label.clone(),
@@ -117,7 +118,7 @@ impl Provider {
     }
 
     pub fn succeeded(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.outages = 0;
         if state.probe_at.take().is_some() {
             tracing::info!("{self} is back");
@@ -125,7 +126,7 @@ impl Provider {
     }
 
     pub fn failed(&self, failure: &Failure) {
-        let (reason, mut state) = (self.redact(&failure.reason), lock(&self.state));
+        let (reason, mut state) = (self.redact(&failure.reason), self.state.lock());
         tracing::warn!("{self} failed: {reason}");
         (state.failures, state.last_reason) = (state.failures + 1, Some(reason));
         // A refusal may concern one request alone, and costs the next caller no time.
@@ -145,12 +146,12 @@ impl Provider {
     }
 
     pub fn is_up(&self) -> bool {
-        lock(&self.state).probe_at.is_none()
+        self.state.lock().probe_at.is_none()
     }
 
     /// Whether it is up, or else the asker is to be its probe.
     pub(crate) fn may_try(&self) -> bool {
-        let Some(probe_at) = &mut lock(&self.state).probe_at else { return true };
+        let Some(probe_at) = &mut self.state.lock().probe_at else { return true };
         let is_due = *probe_at <= Instant::now();
         if is_due {
             *probe_at = Instant::now() + PROBE_EVERY;
@@ -168,8 +169,4 @@ impl fmt::Display for Provider {
         };
         write!(f, "{kind} {}", self.label)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,7 +1,7 @@
 //! `audiocodes_stream`: the streaming mode of AudioCodes' Bot API.
 
 use super::stream::{self, Base64, Codec, Decoded, Malformed, Missed, Outbox, Stream, json_frame};
-use super::{CallInfo, VoiceChannel, lock};
+use super::{CallInfo, VoiceChannel};
 use crate::admission;
 use crate::call::{Carrier, Handover, Inbound, Outbound, Transfer};
 use crate::refusal::{Code, Refusal};
@@ -12,13 +12,14 @@ use axum::http::request::Parts;
 use axum::routing::get;
 use maestro_voice::Abilities;
 use maestro_voice::audio::{Encoding, Format};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
@@ -63,7 +64,7 @@ impl AudioCodes {
         let admitted = match stream.opening(|session| session.opening.take()).await {
             Ok(Opening::Validate) => return stream.shut(close_code::NORMAL).await,
             Ok(Opening::Resume(call_id)) => {
-                let call = lock(&self.calls.0).get(&call_id).cloned();
+                let call = self.calls.0.lock().get(&call_id).cloned();
                 if let Some(place) = call.and_then(|call| call.try_reserve_owned().ok())
                     && let Some(socket) = stream.socket.take()
                 {
@@ -88,9 +89,9 @@ impl AudioCodes {
             }
         };
         let (sender, sockets) = mpsc::channel(1);
-        lock(&self.calls.0).insert(admitted.call_id.clone(), sender);
+        self.calls.0.lock().insert(admitted.call_id.clone(), sender);
         admitted.run(Resumable { stream, sockets, lost_at: None }).await;
-        lock(&self.calls.0).retain(|_, call| !call.is_closed());
+        self.calls.0.lock().retain(|_, call| !call.is_closed());
     }
 }
 

@@ -1,19 +1,20 @@
 //! `audiosocket`: Asterisk's frames over plain TCP. Asterisk plays audio as it arrives, so we pace it.
 
 use super::stream::{self, Malformed};
-use super::{CallInfo, START_DEADLINE, VoiceChannel, lock};
+use super::{CallInfo, START_DEADLINE, VoiceChannel};
 use crate::call::{Carrier, Inbound, Outbound};
 use crate::hub::Hub;
 use crate::refusal::{Code, Refusal};
 use crate::wire;
 use maestro_voice::Abilities;
 use maestro_voice::audio::{Encoding, Format};
+use parking_lot::Mutex;
 use std::collections::{HashMap, VecDeque};
 use std::future::poll_fn;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -42,7 +43,7 @@ struct Listeners(Mutex<HashMap<SocketAddr, Weak<TcpListener>>>);
 
 pub fn bind(hub: &Hub, address: SocketAddr) -> io::Result<Arc<TcpListener>> {
     let listeners = hub.kept::<Listeners>();
-    let mut listeners = lock(&listeners.0);
+    let mut listeners = listeners.0.lock();
     if let Some(listener) = listeners.get(&address).and_then(Weak::upgrade) {
         return Ok(listener);
     }

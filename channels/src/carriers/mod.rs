@@ -29,10 +29,11 @@ use axum::response::Response;
 use maestro_core::inspect::CONVERSATION;
 use maestro_core::{ConversationId, Medium, Turn, UserInput};
 use maestro_voice::Seat;
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use std::collections::HashSet;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// For a socket to say which call it carries.
@@ -143,7 +144,7 @@ impl VoiceChannel {
         reserve: impl FnOnce() -> Result<CallSlot, Refusal>,
     ) -> Result<Admitted, Refusal> {
         let id = self.conversation_id(&call_id);
-        let mut calls = lock(&self.calls.0);
+        let mut calls = self.calls.0.lock();
         if calls.contains(&id) {
             return Err(Refusal::rate_limited("this call is connected already", Duration::ZERO));
         }
@@ -201,7 +202,7 @@ impl Admitted {
 
 impl Drop for Admitted {
     fn drop(&mut self) {
-        lock(&self.channel.calls.0).remove(&self.channel.conversation_id(&self.call_id));
+        self.channel.calls.0.lock().remove(&self.channel.conversation_id(&self.call_id));
     }
 }
 
@@ -209,10 +210,6 @@ impl Drop for Admitted {
 pub fn is_id(text: &str) -> bool {
     (1..=128).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte))
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn unix_time() -> i64 {

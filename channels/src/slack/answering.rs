@@ -11,7 +11,7 @@ use maestro_core::{
 use serde_json::{Map, json};
 use std::collections::hash_map::Entry;
 use std::error::Error;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::sleep;
 
@@ -29,7 +29,7 @@ enum Found {
 impl Slack {
     /// Starts the conversation's task, or tells the one that runs to look again.
     pub fn wake(self: &Arc<Self>, sender: String) {
-        match self.answering.lock().unwrap_or_else(PoisonError::into_inner).entry(sender.clone()) {
+        match self.answering.lock().entry(sender.clone()) {
             Entry::Occupied(mut has_more) => _ = has_more.insert(true),
             Entry::Vacant(place) => {
                 place.insert(false);
@@ -61,7 +61,7 @@ impl Slack {
     }
 
     fn may_rest(&self, sender: &str) -> bool {
-        let mut answering = self.answering.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut answering = self.answering.lock();
         !answering.get_mut(sender).is_some_and(std::mem::take) && answering.remove(sender).is_some()
     }
 

@@ -22,10 +22,11 @@ use events::Incoming;
 use maestro_config::SlackChannel;
 use maestro_core::ConversationId;
 use maestro_core::store::Receipt;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub const NAME: &str = "slack";

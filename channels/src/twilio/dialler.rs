@@ -2,7 +2,7 @@
 
 use super::{NAME, Twilio};
 use crate::carriers::webhook::{self, Dialect, RING_SECONDS, Verb, Webhook};
-use crate::carriers::{is_id, lock, unfit};
+use crate::carriers::{is_id, unfit};
 use crate::limits::CallSlot;
 use crate::open::{OpenError, credential, service};
 use crate::refusal::{Code, Refusal};
@@ -17,10 +17,11 @@ use axum::{Json, Router};
 use maestro_config::{CALL_ENTRIES, Destination, Env, OutboundCalls};
 use maestro_core::model::http;
 use maestro_core::store::Store;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 const ANSWERED: &str = "/webhooks/twilio_media_streams/answered";
@@ -118,7 +119,7 @@ impl Account {
         let slot = self.webhook.channel.with_engines(hub.limiter.call(Some(&to), None)?)?;
         let token = secret::random_token();
         self.store().put_note(&note_key(&token), json!(metadata).to_string(), ANSWER_DEADLINE).await?;
-        lock(&self.slots.0).insert(token.clone(), slot);
+        self.slots.0.lock().insert(token.clone(), slot);
         hub.sockets.spawn(self.clone().keep_slot(token.clone()));
         Ok(match self.ask_twilio(&to, machine_detection, &token).await {
             Ok(call_id) => (StatusCode::CREATED, Json(json!({"call_id": call_id}))).into_response(),
@@ -197,12 +198,12 @@ impl Account {
         if tokio::time::timeout(ANSWER_DEADLINE - 2 * LOOK_EVERY, heard_of).await.is_err() {
             tracing::warn!("nothing was heard of an outbound call; check that Twilio can reach `server_url`");
         }
-        lock(&self.slots.0).remove(&token);
+        self.slots.0.lock().remove(&token);
     }
 
     /// The slot, if this node keeps it, and the metadata, if the token is good.
     async fn take(&self, token: &str) -> Result<(Option<CallSlot>, Option<Map<String, Value>>), Refusal> {
-        let slot = lock(&self.slots.0).remove(token);
+        let slot = self.slots.0.lock().remove(token);
         let note = self.store().take_note(&note_key(token)).await?;
         Ok((slot, note.and_then(|note| serde_json::from_str(&note).ok())))
     }

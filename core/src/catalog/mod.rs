@@ -11,10 +11,11 @@ use crate::vault::{Vault, redact_json, redact_reason};
 use indexmap::IndexMap;
 use maestro_config::{Manifest, Project};
 use oauth::Pending;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
@@ -211,7 +212,7 @@ impl CatalogSkill {
 
 fn places(project: &Project, manifest: &Manifest) -> Arc<Semaphore> {
     let (folder, count) = (project.root.join(&manifest.folder), manifest.concurrency);
-    let mut all = PLACES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut all = PLACES.lock();
     all.retain(|(.., places)| places.strong_count() > 0);
     let same = all.iter().find(|(at, number, _)| *at == folder && *number == count);
     same.and_then(|(.., places)| places.upgrade()).unwrap_or_else(|| {

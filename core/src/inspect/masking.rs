@@ -3,8 +3,9 @@
 use crate::builtin::digit_of;
 use crate::vault::redact;
 use indexmap::IndexSet;
+use parking_lot::RwLock;
 use std::ops::Range;
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::LazyLock;
 
 pub const MASK: &str = "[private]";
 /// Shorter values would be found everywhere.
@@ -27,7 +28,7 @@ struct Bare {
 }
 
 pub fn remember(value: &str) {
-    let mut recent = RECENT.write().unwrap_or_else(PoisonError::into_inner);
+    let mut recent = RECENT.write();
     recent.add(value);
     if recent.0.len() > MOST_REMEMBERED {
         recent.0.drain(..MOST_REMEMBERED / 2);
@@ -35,7 +36,7 @@ pub fn remember(value: &str) {
 }
 
 pub fn mask_for_log(text: &str) -> String {
-    RECENT.read().unwrap_or_else(PoisonError::into_inner).mask(text, text.len())
+    RECENT.read().mask(text, text.len())
 }
 
 impl Values {

@@ -2,8 +2,8 @@
 
 use super::Passage;
 use crate::phrases;
+use parking_lot::Mutex;
 use rusqlite::Connection;
-use std::sync::{Mutex, PoisonError};
 
 /// They would make any question match any passage.
 const STOP_WORDS: &[&str] = &[
@@ -36,7 +36,7 @@ impl Lexical {
         if terms.is_empty() {
             return Ok(Vec::new());
         }
-        let database = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let database = self.0.lock();
         let mut select = database
             .prepare_cached("SELECT rowid FROM passages(?) ORDER BY bm25(passages, 2.0, 1.0) LIMIT ?")?;
         select.query_map((terms.join(" OR "), limit), |row| Ok(row.get::<_, u32>(0)? as usize))?.collect()

@@ -6,10 +6,11 @@ use super::postgres::{PING_EVERY, Server};
 use super::{Result, Store};
 use crate::ConversationId;
 use crate::event::Record;
+use parking_lot::{Mutex, MutexGuard};
 use postgres::fallible_iterator::FallibleIterator;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::sync::{broadcast, oneshot};
 
@@ -146,7 +147,7 @@ impl Feed {
     }
 
     fn watched(&self) -> MutexGuard<'_, HashMap<ConversationId, broadcast::Sender<Arc<Change>>>> {
-        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
+        self.watched.lock()
     }
 }
 

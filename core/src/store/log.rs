@@ -7,7 +7,7 @@ use super::{Lock, Result, Store, StoreError};
 use crate::ConversationId;
 use crate::event::Record;
 use std::ops::Range;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// For the turn that another node or process has under way.
@@ -61,7 +61,7 @@ impl Store {
         if records.iter().zip(first.seq..).any(|(record, seq)| record.seq != seq) {
             return Err(StoreError("the events to store are not numbered in sequence".into()));
         }
-        let expiry = *self.0.noted_expiry.lock().unwrap_or_else(PoisonError::into_inner);
+        let expiry = *self.0.noted_expiry.lock();
         let rows = records.iter().map(serde_json::to_string).collect::<Result<_, _>>();
         let append = Append {
             key: claim.lock.key,

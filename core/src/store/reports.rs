@@ -5,7 +5,6 @@ use super::log::{parse_records, rows_within};
 use super::{Result, Store, now};
 use crate::ConversationId;
 use crate::event::{Event, Record};
-use std::sync::PoisonError;
 use std::time::Duration;
 
 /// What an append does to its conversation's reports.
@@ -58,7 +57,7 @@ impl Schedule {
 impl Store {
     /// With `Some`, sessions that start from now on are noted. One that is idle for that long is over.
     pub fn note_sessions(&self, expiry: Option<Option<Duration>>) {
-        *self.0.noted_expiry.lock().unwrap_or_else(PoisonError::into_inner) = expiry;
+        *self.0.noted_expiry.lock() = expiry;
     }
 
     /// Takes the session that has been due longest, and has every node leave it alone for `lease`.

@@ -2,10 +2,11 @@
 
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use std::collections::HashMap;
 use std::num::NonZeroU32;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use url::Url;
@@ -52,7 +53,7 @@ impl Rates {
         let length =
             Duration::try_from_secs_f64(rate.per).ok().filter(|per| !per.is_zero() && *per <= MAX_WINDOW);
         let length = length.ok_or("a rate's `per` must be above zero and at most a month")? + MARGIN;
-        let mut hosts = HOSTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut hosts = HOSTS.lock();
         if hosts.len() > MAX_HOSTS && !hosts.contains_key(&key(url)) {
             hosts.retain(|_, host| {
                 host.windows.iter().any(|(window, _)| {
@@ -87,7 +88,7 @@ impl Rates {
     }
 
     fn touch(&self, url: &Url) -> Vec<Arc<Window>> {
-        let mut hosts = HOSTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut hosts = HOSTS.lock();
         let Some(host) = hosts.get_mut(&key(url)) else { return Vec::new() };
         host.used_at = Instant::now();
         host.windows.retain(|(_, declarer)| declarer.strong_count() > 0);

@@ -5,9 +5,10 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use indexmap::IndexSet;
 use maestro_config::Env;
+use parking_lot::RwLock;
 use serde_json::Value;
 use std::borrow::Cow;
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::LazyLock;
 
 const MARK: &str = "[secret]";
 const TELLTALE_NAMES: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
@@ -32,7 +33,7 @@ struct Known {
 
 /// `text` with `[secret]` in place of every known secret, plain or encoded. One pass, and no copy if there is none.
 pub fn redact(text: &str) -> Cow<'_, str> {
-    KNOWN.read().unwrap_or_else(PoisonError::into_inner).redact(text)
+    KNOWN.read().redact(text)
 }
 
 /// An error's text, which is cut only after it is redacted, so that no secret is left in part.
@@ -111,8 +112,8 @@ fn suggests_secret(name: &str) -> bool {
 fn remember(value: &str, is_token: bool) {
     let value = value.trim();
     let is_in = |known: &Known| known.lasting.contains(value) || is_token && known.tokens.contains(value);
-    if value.len() >= MIN_HIDDEN_BYTES && !is_in(&KNOWN.read().unwrap_or_else(PoisonError::into_inner)) {
-        KNOWN.write().unwrap_or_else(PoisonError::into_inner).add(value, is_token);
+    if value.len() >= MIN_HIDDEN_BYTES && !is_in(&KNOWN.read()) {
+        KNOWN.write().add(value, is_token);
     }
 }
 

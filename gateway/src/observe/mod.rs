@@ -14,8 +14,9 @@ use maestro_core::event::{Consumption, Event, Record};
 use maestro_core::store::{Change, Store};
 use metrics::Metrics;
 use overview::Overview;
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::broadcast::error::RecvError;
 
@@ -113,7 +114,7 @@ impl Figures {
     }
 
     fn overview(&self) -> MutexGuard<'_, Overview> {
-        self.overview.lock().unwrap_or_else(PoisonError::into_inner)
+        self.overview.lock()
     }
 }
 

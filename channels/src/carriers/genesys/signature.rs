@@ -1,11 +1,10 @@
 //! AudioHook's HTTP message signature.
 
-use crate::carriers::lock;
 use crate::{admission, secret};
 use axum::http::request::Parts;
 use base64::prelude::*;
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 const COVERED: [&str; 6] = [
     "@request-target",
@@ -78,7 +77,7 @@ impl Verifier {
             .ok_or("the Signature is stale; check this machine's clock")?;
         let nonce = parameter("nonce").filter(|nonce| nonce.len() >= SHORTEST_NONCE);
         let nonce = nonce.ok_or("the Signature's nonce is missing or too short")?;
-        let mut nonces = lock(&self.nonces);
+        let mut nonces = self.nonces.lock();
         nonces.retain(|_, created| *created >= *fresh.start());
         match nonces.insert(nonce.into(), created) {
             Some(_) => Err("the Signature is a replay: its nonce has been used"),

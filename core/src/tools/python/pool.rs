@@ -9,10 +9,11 @@ use crate::tools::{ContextRequest, events};
 use crate::vault::{redact, redact_json, redact_reason};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
@@ -107,7 +108,7 @@ impl Pool {
     }
 
     pub fn release(&self, conversation: &ConversationId) {
-        let mut state = lock(&self.shared);
+        let mut state = self.shared.lock();
         state.homes.remove(conversation);
         state.older_homes.remove(conversation);
     }
@@ -116,10 +117,6 @@ impl Pool {
         self.stop.cancel();
         self.supervisors.wait().await;
     }
-}
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl State {
@@ -207,7 +204,7 @@ impl Call {
 
     /// A conversation has a home from its first offer on, so that jobs sent together stay together.
     fn offer_to_best(&self) -> Option<Offer> {
-        let mut pool = lock(&self.pool);
+        let mut pool = self.pool.lock();
         let (worker, settled) =
             pool.home(&self.conversation).or_else(|| Some((pool.least_busy()?, false)))?;
         pool.set_home(&self.conversation, &worker, settled);
@@ -218,13 +215,13 @@ impl Call {
         let since = Instant::now();
         loop {
             let Some(mut offer) = self.offer.take().or_else(|| self.offer_to_best()) else {
-                lock(&self.pool).failure().map_or(Ok(()), Err)?;
+                self.pool.lock().failure().map_or(Ok(()), Err)?;
                 sleep(PATIENCE).await;
                 continue;
             };
             match timeout(PATIENCE, offer.progress.recv()).await {
                 Ok(Some(_started)) => {
-                    lock(&self.pool).set_home(&self.conversation, &offer.worker, true);
+                    self.pool.lock().set_home(&self.conversation, &offer.worker, true);
                     return Ok(offer);
                 }
                 // The worker died without starting it.
@@ -236,7 +233,7 @@ impl Call {
 
     fn move_if_due(&self, offer: Offer, since: Instant) -> Offer {
         offer.report_waiting();
-        let mut pool = lock(&self.pool);
+        let mut pool = self.pool.lock();
         let (home, settled) = pool.home(&self.conversation).unzip();
         let settled =
             settled == Some(true) && home.as_ref().is_some_and(|home| Arc::ptr_eq(home, &offer.worker));
@@ -349,6 +346,6 @@ impl Supervisor {
     }
 
     fn publish(&self, slot: Slot) {
-        lock(&self.pool).slots[self.slot] = slot;
+        self.pool.lock().slots[self.slot] = slot;
     }
 }
