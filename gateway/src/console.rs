@@ -33,6 +33,7 @@ pub fn routes(token: AdminToken) -> Router {
         token.admit(&headers).map(|()| ([(header::SET_COOKIE, token.no_cookie())], Redirect::to(PATH)))
     };
     Router::new()
+        .route("/", get(async || Redirect::to(PATH)))
         .route("/console", get(async || Redirect::to(PATH)))
         .route(PATH, get(front).post(sign_in))
         .route("/console/sign-out", post(sign_out))

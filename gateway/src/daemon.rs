@@ -1,8 +1,9 @@
 //! The version of the project that serves, and replacing it.
 
 use crate::admin_token::AdminToken;
+use crate::api::ApiError;
 use crate::observe::{Exporter, Observer};
-use crate::startup::{self, open_channels};
+use crate::startup::{self, Source, open_channels};
 use crate::{api, housekeeping};
 use anyhow::{Result, ensure};
 use axum::http::StatusCode;
@@ -13,19 +14,12 @@ use maestro_channels::Channels;
 use maestro_core::Agent;
 use maestro_core::store::Place;
 use serde_json::json;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 const LAST_TRACES: Duration = Duration::from_secs(3);
-
-/// Where the project is read from.
-pub struct Source {
-    pub dir: PathBuf,
-    pub integrations: Option<PathBuf>,
-}
 
 pub struct Version {
     pub channels: Arc<Channels>,
@@ -36,12 +30,6 @@ pub struct Version {
     background: TaskTracker,
 }
 
-impl Source {
-    pub async fn start_agent(&self) -> Result<Agent> {
-        startup::start_agent(&self.dir, self.integrations.as_deref(), true).await
-    }
-}
-
 impl Version {
     pub async fn first(agent: Agent) -> Result<Self> {
         Self::of(Observer::start(agent.store()), agent, Channels::open).await
@@ -49,7 +37,7 @@ impl Version {
 
     /// An error leaves this version serving as it was.
     pub async fn next(&self, source: &Source) -> Result<Self> {
-        let (project, tools) = startup::prepare(&source.dir, source.integrations.as_deref(), true).await?;
+        let (project, tools) = startup::prepare(source.load().await?, true).await?;
         let (channels, agent) = (self.channels.clone(), self.channels.agent());
         ensure!(Place::of(&project)? == Place::of(agent.project())?, "moving the store takes a restart");
         Self::of(self.observer.clone(), agent.reloaded(project, tools).await?, move |agent| {
@@ -76,8 +64,9 @@ impl Version {
 
     pub fn router(&self, stopping: &CancellationToken) -> Router {
         let admin = api::routes(&self.token, &self.channels, &self.observer, stopping);
+        let routes = self.channels.router().merge(probes(stopping.clone())).merge(admin);
         // This readies the routes once, and not for each request.
-        self.channels.router().merge(probes(stopping.clone())).merge(admin).with_state(())
+        with_directions(routes).with_state(())
     }
 
     /// Waits for the turns in hand, and briefly for their traces.
@@ -87,6 +76,18 @@ impl Version {
         self.background.close();
         _ = tokio::time::timeout(LAST_TRACES, self.background.wait()).await;
     }
+}
+
+/// For whoever has the wrong address or method.
+fn with_directions(routes: Router) -> Router {
+    let no_path = "nothing is served at this path. The console is at /console/. A channel that integrations.yml \
+                   enables is under /webhooks/CHANNEL/, as in POST /webhooks/rest/webhook";
+    let no_method = "this path takes only the methods in the Allow header";
+    routes
+        .fallback(async move || ApiError::new(StatusCode::NOT_FOUND, "not_found", no_path))
+        .method_not_allowed_fallback(async move || {
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", no_method)
+        })
 }
 
 /// They ignore remote providers: a restart would not bring one back.

@@ -1,6 +1,6 @@
 //! Notices when one of a project's files is saved.
 
-use crate::daemon::Source;
+use crate::startup::Source;
 use anyhow::{Context, Result};
 use notify::event::{CreateKind, ModifyKind, RemoveKind};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};

@@ -9,7 +9,7 @@ use maestro_core::Agent;
 use maestro_core::store::Store;
 use maestro_core::tools::Tools;
 use maestro_core::vault::{Vault, VaultError, hide_variables};
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// The project or its variables must change before a start can succeed.
@@ -17,53 +17,52 @@ use std::sync::Arc;
 #[error("{0}")]
 pub struct BadConfiguration(pub String);
 
-pub async fn start_agent(dir: &Path, integrations: Option<&Path>, serves_channels: bool) -> Result<Agent> {
-    let (project, tools) = prepare(dir, integrations, serves_channels).await?;
-    let store = Store::for_project(&project).await?;
-    Ok(Agent::start(project, tools, store).await?)
+/// Where the project is read from.
+#[derive(clap::Args)]
+pub struct Source {
+    /// The project's folder
+    #[arg(default_value = ".")]
+    pub dir: PathBuf,
+    /// A file to use in place of integrations.yml
+    #[arg(long, value_name = "FILE")]
+    pub integrations: Option<PathBuf>,
 }
 
-/// As `start_agent`, serving what `adjust` leaves of the project.
-pub async fn start_adjusted(
-    dir: &Path,
-    integrations: Option<&Path>,
-    adjust: impl FnOnce(&mut Project),
-) -> Result<Agent> {
-    let mut loaded = load(dir, integrations).await?;
-    adjust(&mut loaded.project);
-    let (project, tools) = prepare_loaded(loaded, true).await?;
-    let store = Store::for_project(&project).await?;
-    Ok(Agent::start(project, tools, store).await?)
-}
-
-/// Reads the project, with the variables that its vault holds. Only the project can say where that is, so it is read twice.
-pub async fn load(dir: &Path, integrations: Option<&Path>) -> Result<Loaded> {
-    let Loaded { project, diagnostics } = Project::load(dir, integrations);
-    hide_variables(&project.env);
-    // Reported with the project's other missing variables.
-    let is_placed =
-        project.integrations.store.url.as_ref().is_none_or(|url| url.resolve(&project.env).is_ok());
-    let project = Arc::new(project);
-    let secrets = if is_placed { Vault::new(&project).all().await } else { Ok(Vec::new()) };
-    match (secrets, Arc::into_inner(project)) {
-        (Ok(secrets), Some(project)) if secrets.is_empty() => Ok(Loaded { project, diagnostics }),
-        (Ok(secrets), _) => Ok(Project::load_with_vault(dir, integrations, secrets)),
-        (Err(error @ VaultError::Store(_)), _) => Err(error.into()),
-        (Err(error), _) => Err(BadConfiguration(error.to_string()).into()),
+impl Source {
+    /// Without its vault.
+    pub fn read(&self) -> Loaded {
+        Project::load(&self.dir, self.integrations.as_deref())
     }
+
+    /// With the variables that its vault holds. Only the project can say where that is, so it is read twice.
+    pub async fn load(&self) -> Result<Loaded> {
+        let Loaded { project, diagnostics } = self.read();
+        hide_variables(&project.env);
+        // Reported with the project's other missing variables.
+        let is_placed =
+            project.integrations.store.url.as_ref().is_none_or(|url| url.resolve(&project.env).is_ok());
+        let project = Arc::new(project);
+        let secrets = if is_placed { Vault::new(&project).all().await } else { Ok(Vec::new()) };
+        match (secrets, Arc::into_inner(project)) {
+            (Ok(secrets), Some(project)) if secrets.is_empty() => Ok(Loaded { project, diagnostics }),
+            (Ok(secrets), _) => {
+                Ok(Project::load_with_vault(&self.dir, self.integrations.as_deref(), secrets))
+            }
+            (Err(error @ VaultError::Store(_)), _) => Err(error.into()),
+            (Err(error), _) => Err(BadConfiguration(error.to_string()).into()),
+        }
+    }
+}
+
+pub async fn start_agent(loaded: Loaded, serves_channels: bool) -> Result<Agent> {
+    let (project, tools) = prepare(loaded, serves_channels).await?;
+    let store = Store::for_project(&project).await?;
+    Ok(Agent::start(project, tools, store).await?)
 }
 
 /// Reports the project's problems, starts its tools and fetches its models. Without `serves_channels`, their
 /// keys and speech models are not needed.
-pub async fn prepare(
-    dir: &Path,
-    integrations: Option<&Path>,
-    serves_channels: bool,
-) -> Result<(Arc<Project>, Tools)> {
-    prepare_loaded(load(dir, integrations).await?, serves_channels).await
-}
-
-async fn prepare_loaded(loaded: Loaded, serves_channels: bool) -> Result<(Arc<Project>, Tools)> {
+pub async fn prepare(loaded: Loaded, serves_channels: bool) -> Result<(Arc<Project>, Tools)> {
     let Loaded { project, mut diagnostics } = loaded;
     let project = Arc::new(project);
     let channels = if serves_channels { &project.integrations.channels } else { &Channels::default() };

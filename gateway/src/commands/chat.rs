@@ -1,6 +1,6 @@
 //! `maestro chat`
 
-use crate::startup::start_agent;
+use crate::startup::{Source, start_agent};
 use anyhow::Result;
 use maestro_core::event::{Event, Record};
 use maestro_core::orchestrator::Orchestrator;
@@ -11,24 +11,19 @@ use maestro_core::{
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use std::io::{IsTerminal, Write, stdin, stdout};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The project's folder
-    #[arg(default_value = ".")]
-    dir: PathBuf,
+    #[command(flatten)]
+    source: Source,
     /// Start afresh, even if the last conversation is still open
     #[arg(long)]
     new: bool,
-    /// A file to use in place of integrations.yml
-    #[arg(long, value_name = "FILE")]
-    integrations: Option<PathBuf>,
 }
 
-pub async fn run(Arguments { dir, new, integrations }: Arguments) -> Result<()> {
-    let agent = start_agent(&dir, integrations.as_deref(), false).await?;
+pub async fn run(Arguments { source, new }: Arguments) -> Result<()> {
+    let agent = start_agent(source.load().await?, false).await?;
     let result = converse(&agent, new).await;
     agent.shutdown().await;
     result

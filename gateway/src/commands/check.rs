@@ -1,24 +1,20 @@
 //! `maestro check`
 
+use crate::startup::Source;
 use anyhow::Result;
-use maestro_config::{Loaded, MISSING_VARIABLE, Project, Severity};
+use maestro_config::{Loaded, MISSING_VARIABLE, Severity};
 use maestro_core::tools::Tools;
 use serde_json::json;
 use std::io::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The project's folder
-    #[arg(default_value = ".")]
-    pub dir: PathBuf,
+    #[command(flatten)]
+    pub source: Source,
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
-    /// A file to use in place of integrations.yml
-    #[arg(long, value_name = "FILE")]
-    pub integrations: Option<PathBuf>,
 }
 
 #[derive(Clone, clap::ValueEnum)]
@@ -27,11 +23,11 @@ pub enum Format {
     Json,
 }
 
-pub async fn run(Arguments { dir, format, integrations }: Arguments) -> Result<ExitCode> {
-    let mut loaded = Project::load(&dir, integrations.as_deref());
+pub async fn run(Arguments { source, format }: Arguments) -> Result<ExitCode> {
+    let mut loaded = source.read();
     // Keys are not needed for a check, so the vault is opened only for a variable that is.
     if loaded.diagnostics.iter().any(|finding| finding.code == MISSING_VARIABLE) {
-        match crate::startup::load(&dir, integrations.as_deref()).await {
+        match source.load().await {
             Ok(with_vault) => loaded = with_vault,
             Err(error) => tracing::warn!("the vault was not read: {error:#}"),
         }

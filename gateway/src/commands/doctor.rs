@@ -2,7 +2,7 @@
 
 use super::check::{Arguments, Format};
 use crate::models::Model;
-use crate::{startup, variables};
+use crate::variables;
 use anyhow::{Context, Result, bail, ensure};
 use maestro_config::{CarrierSettings, Env, Loaded, MicrophoneSettings, ModelSettings, Project, Provider};
 use maestro_config::{Setting, Severity, VoiceSettings};
@@ -42,9 +42,9 @@ impl Checks {
     }
 }
 
-pub async fn run(Arguments { dir, format, integrations }: Arguments) -> Result<ExitCode> {
+pub async fn run(Arguments { source, format }: Arguments) -> Result<ExitCode> {
     let mut checks = Checks::default();
-    match startup::load(&dir, integrations.as_deref()).await {
+    match source.load().await {
         Ok(loaded) => examine(loaded, &mut checks).await,
         Err(error) => _ = checks.add("project", Err(error)),
     }

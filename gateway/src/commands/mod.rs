@@ -17,7 +17,7 @@ mod test;
 
 pub use run::READY;
 
-use crate::startup::BadConfiguration;
+use crate::startup::{BadConfiguration, Source};
 use maestro_config::{Loaded, MISSING_VARIABLE, Project, Severity};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -81,10 +81,14 @@ struct ProjectArguments {
 }
 
 impl ProjectArguments {
+    fn source(&self) -> Source {
+        Source { dir: self.dir.clone(), integrations: self.integrations.clone() }
+    }
+
     /// Only an error in the files that say where the store is stands in the way. A missing variable does not, since
     /// it may be in the vault, which is in the store.
     fn locate_store(&self) -> Result<Project, BadConfiguration> {
-        let Loaded { project, diagnostics } = Project::load(&self.dir, self.integrations.as_deref());
+        let Loaded { project, diagnostics } = self.source().read();
         let settings = self.integrations.as_ref().and_then(|file| file.file_name());
         let settings = settings.unwrap_or("integrations.yml".as_ref());
         let blocking = diagnostics.iter().find(|found| {

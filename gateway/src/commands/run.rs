@@ -1,14 +1,14 @@
 //! `maestro run`
 
-use crate::daemon::{Source, Version};
+use crate::daemon::Version;
 use crate::saves::Saves;
 use crate::server::{Bound, Server, Site};
+use crate::startup::{Source, start_agent};
 use crate::{console, systemd, tls};
 use anyhow::{Result, bail};
 use futures_util::future::OptionFuture;
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
 use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{sleep, timeout};
@@ -25,18 +25,14 @@ const LAST_CALLBACKS: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The project's folder
-    #[arg(default_value = ".")]
-    dir: PathBuf,
+    #[command(flatten)]
+    source: Source,
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
     /// 0 takes any free port
     #[arg(long, default_value_t = 5005)]
     port: u16,
-    /// A file to use in place of integrations.yml
-    #[arg(long, value_name = "FILE")]
-    integrations: Option<PathBuf>,
     /// Reload the project whenever one of its files is saved
     #[arg(long)]
     watch: bool,
@@ -59,15 +55,15 @@ struct Daemon {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { dir, host, port, integrations, watch, drain, share_port, tls } = arguments;
+    let Arguments { source, host, port, watch, drain, share_port, tls } = arguments;
     // A call takes up to three descriptors, and the usual soft limit is 1024.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files: {error}");
     }
     // First, since SIGHUP would otherwise end a daemon that is still starting.
     let hangups = signal(SignalKind::hangup())?;
-    let (source, stopping, acceptor) = (Source { dir, integrations }, CancellationToken::new(), tls.load()?);
-    let agent = source.start_agent().await?;
+    let (stopping, acceptor) = (CancellationToken::new(), tls.load()?);
+    let agent = start_agent(source.load().await?, true).await?;
     let saves = watch.then(|| Saves::watch(&source)).transpose()?;
     let bound = Bound::to(&host, port, share_port).await?;
     let version = Version::first(agent).await?;

@@ -2,7 +2,6 @@
 
 use super::{ProjectArguments, init};
 use crate::api::parse_object;
-use crate::startup;
 use anyhow::{Context, Result, anyhow, ensure};
 use include_dir::{Dir, include_dir};
 use maestro_config::{CATALOG_FOLDER, Loaded, is_catalog_name};
@@ -91,8 +90,8 @@ fn shipped() -> Vec<String> {
     SHIPPED.dirs().map(|folder| folder.path().display().to_string()).collect()
 }
 
-async fn start(ProjectArguments { dir, integrations }: &ProjectArguments) -> Result<Tools> {
-    let Loaded { project, mut diagnostics } = startup::load(dir, integrations.as_deref()).await?;
+async fn start(project: &ProjectArguments) -> Result<Tools> {
+    let Loaded { project, mut diagnostics } = project.source().load().await?;
     let project = Arc::new(project);
     let tools = Tools::start_catalog(&project, &mut diagnostics).await;
     if diagnostics.has_errors() {

@@ -1,15 +1,14 @@
 //! `maestro talk`
 
 use super::chat::printable;
-use crate::startup::{open_channels, start_adjusted};
+use crate::startup::{Source, open_channels, start_agent};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use maestro_channels::{Channels, Microphone};
-use maestro_config::{CarrierSettings, Integrations, Location, MicrophoneSettings, Project, Setting};
+use maestro_config::{CarrierSettings, Integrations, Location, MicrophoneSettings, Setting};
 use maestro_core::event::Event;
 use maestro_core::{Agent, ConversationId};
 use std::io::{Write, stdin, stdout};
-use std::path::PathBuf;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -21,9 +20,8 @@ const STOP_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The project's folder
-    #[arg(default_value = ".")]
-    dir: PathBuf,
+    #[command(flatten)]
+    source: Source,
     /// Show the sound devices' names, and exit
     #[arg(long)]
     list_devices: bool,
@@ -42,9 +40,6 @@ pub struct Arguments {
     /// Do not listen while the agent speaks
     #[arg(long)]
     no_echo_cancellation: bool,
-    /// A file to use in place of integrations.yml
-    #[arg(long, value_name = "FILE")]
-    integrations: Option<PathBuf>,
 }
 
 fn wake_phrase(text: &str) -> Result<String, String> {
@@ -55,8 +50,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     if arguments.list_devices {
         return list_devices();
     }
-    let adjust = |project: &mut Project| arguments.apply_to(&mut project.integrations);
-    let agent = start_adjusted(&arguments.dir, arguments.integrations.as_deref(), adjust).await?;
+    let mut loaded = arguments.source.load().await?;
+    arguments.apply_to(&mut loaded.project.integrations);
+    let agent = start_agent(loaded, true).await?;
     let channels = open_channels(agent.clone(), Channels::open).await?;
     let microphone = channels.microphone().context("the microphone channel did not open")?.clone();
     let mut terminal = Terminal { agent: &agent, meter: meter()?, shown: None };

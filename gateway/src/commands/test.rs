@@ -1,7 +1,7 @@
 //! `maestro test`
 
 use crate::scenarios::{self, Verdict, report};
-use crate::startup::{self, BadConfiguration};
+use crate::startup::{self, BadConfiguration, Source};
 use anyhow::{Context, Result, ensure};
 use maestro_config::{Case, Suite, UserPart};
 use std::path::{Path, PathBuf};
@@ -9,9 +9,8 @@ use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The project's folder
-    #[arg(default_value = ".")]
-    dir: PathBuf,
+    #[command(flatten)]
+    source: Source,
     /// Run only the tests whose name or file holds this text
     #[arg(long, value_name = "TEXT", default_value = "")]
     only: String,
@@ -21,18 +20,15 @@ pub struct Arguments {
     /// Also write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
-    /// A file to use in place of integrations.yml
-    #[arg(long, value_name = "FILE")]
-    integrations: Option<PathBuf>,
 }
 
-pub async fn run(Arguments { dir, only, runs, junit, integrations }: Arguments) -> Result<ExitCode> {
+pub async fn run(Arguments { source, only, runs, junit }: Arguments) -> Result<ExitCode> {
     ensure!(
-        !dir.is_file(),
+        !source.dir.is_file(),
         "give a project's folder; to run one file's tests, write `--only {}`",
-        dir.file_name().unwrap_or_default().display()
+        source.dir.file_name().unwrap_or_default().display()
     );
-    let (project, tools) = startup::prepare(&dir, integrations.as_deref(), false).await?;
+    let (project, tools) = startup::prepare(source.load().await?, false).await?;
     tools.shutdown().await;
     let (suite, diagnostics) = Suite::load(&project);
     eprint!("{}", diagnostics.render(&project.root));
@@ -45,7 +41,7 @@ pub async fn run(Arguments { dir, only, runs, junit, integrations }: Arguments) 
     let mut results = Vec::new();
     for case in suite.cases.iter().filter(is_chosen) {
         for _ in 0..if is_scenario(case) { runs } else { 1 } {
-            let verdict = scenarios::run(&dir, integrations.as_deref(), &suite, case).await;
+            let verdict = scenarios::run(&source, &suite, case).await;
             println!("{}", report::headline(case, &verdict));
             if !verdict.failures.is_empty() {
                 println!("{}", report::details(&verdict));

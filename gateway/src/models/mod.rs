@@ -2,6 +2,7 @@
 
 mod hub;
 
+use crate::startup::Source;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hub::Hub;
 use maestro_config::{CarrierSettings, Channels, Env, Loaded, Project, VoiceSettings};
@@ -62,7 +63,8 @@ pub async fn pull(dir: Option<&Path>) -> Result<PathBuf> {
     let (needs, env) = match dir {
         None => ([Model::Embeddings].into_iter().chain(speech.map(Model::Local)).collect(), Env::default()),
         Some(dir) => {
-            let Loaded { project, diagnostics } = crate::startup::load(dir, None).await?;
+            let Loaded { project, diagnostics } =
+                Source { dir: dir.into(), integrations: None }.load().await?;
             ensure!(!diagnostics.has_errors(), "the project has errors; `maestro check` lists them");
             (Model::for_project(&project, &project.integrations.channels)?, project.env)
         }

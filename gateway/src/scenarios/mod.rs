@@ -4,13 +4,13 @@ mod assertions;
 pub mod report;
 mod roles;
 
+use crate::startup::Source;
 use anyhow::{Context, Result, ensure};
 use maestro_config::{Case, Exchange, Expectation, Loaded, Suite, UserPart};
 use maestro_core::event::{Event, Record};
 use maestro_core::store::Store;
 use maestro_core::tools::Tools;
 use maestro_core::{Agent, ConversationId, Medium, Reply, Turn, UserInput};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -24,11 +24,11 @@ pub struct Verdict {
     pub took: Duration,
 }
 
-pub async fn run(dir: &Path, integrations: Option<&Path>, suite: &Suite, case: &Case) -> Verdict {
+pub async fn run(source: &Source, suite: &Suite, case: &Case) -> Verdict {
     let began = Instant::now();
     let mut log = Vec::new();
     let failures = async {
-        let agent = start(dir, integrations, case).await?;
+        let agent = start(source, case).await?;
         let failures = Player { agent: &agent, suite, log: &mut log }.play(case).await;
         agent.shutdown().await;
         failures
@@ -37,8 +37,8 @@ pub async fn run(dir: &Path, integrations: Option<&Path>, suite: &Suite, case: &
     Verdict { failures, transcript: report::transcript(&log), took: began.elapsed() }
 }
 
-async fn start(dir: &Path, integrations: Option<&Path>, case: &Case) -> Result<Agent> {
-    let Loaded { mut project, mut diagnostics } = crate::startup::load(dir, integrations).await?;
+async fn start(source: &Source, case: &Case) -> Result<Agent> {
+    let Loaded { mut project, mut diagnostics } = source.load().await?;
     ensure!(!diagnostics.has_errors(), "the project changed while its tests ran");
     for (key, value) in &case.initial_values {
         project.memory.entry(key.clone()).and_modify(|entry| entry.initial_value = Some(value.clone()));
