@@ -59,7 +59,11 @@ pub fn read<'a>(root: Field<'a>, folder_name: &str, names: &Names) -> (AgentSett
     let settings = AgentSettings {
         id: agent.get("id").text().unwrap_or_else(|| folder_name.into()),
         name: top.get("name").or(agent.get("name")).text(),
-        language: agent.get("language").filled().text().unwrap_or_else(|| DEFAULT_LANGUAGE.into()),
+        language: agent
+            .get("language")
+            .filled()
+            .parse("a language code, such as `en` or `pt-BR`", language_tag)
+            .unwrap_or_else(|| DEFAULT_LANGUAGE.into()),
         persona: persona
             .required("say under `agent:` who the agent is: `persona: ...`")
             .text()
@@ -148,4 +152,14 @@ fn read_preconditions(section: Field, names: &Names) -> IndexMap<String, Precond
         (field.name.to_owned(), precondition)
     };
     section.entries().into_iter().map(read).collect()
+}
+
+/// In the spelling that speech engines take. A name such as "English" would turn the English rules off.
+fn language_tag(text: &str) -> Option<String> {
+    let tag = text.replace('_', "-");
+    let (language, rest) = tag.split_at(tag.find('-').unwrap_or(tag.len()));
+    let is_tag = matches!(language.len(), 2 | 3)
+        && language.bytes().all(|byte| byte.is_ascii_alphabetic())
+        && rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    is_tag.then(|| language.to_ascii_lowercase() + rest)
 }

@@ -1,15 +1,22 @@
 //! The project's folder: its files as clean text, and its listings.
 
 use super::report::Report;
-use super::yaml::Document;
+use super::yaml::{Document, NO_BREAK_SPACE};
 use crate::{Location, Reference};
+use regex::Regex;
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use unicode_normalization::UnicodeNormalization;
 
 const MAX_FILE_MIB: u64 = 2;
 const MAX_REFERENCE_MIB: u64 = 16;
+
+/// The start of a line in which spaces are syntax: its indentation, its list and heading marks, and its key.
+static LAYOUT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^[\s#-]*(?:[\w.-]+(?::|\s+=)\s+)?").expect("the pattern is valid"));
 
 /// Paths go in and come out relative to `root`.
 pub struct Files<'a> {
@@ -124,7 +131,9 @@ impl<'a> Files<'a> {
             self.report.error("file.not_utf8", &at, "the file is not UTF-8 text", "save it as UTF-8");
             return None;
         }
-        Some(clean(text))
+        let text = clean(text);
+        // "é" has two spellings, and users type the composed one. A credential has to keep its bytes.
+        Some(if holds_wording(path) { text.nfc().collect() } else { text })
     }
 
     fn unreadable(&self, path: &Path, error: &io::Error) {
@@ -136,6 +145,12 @@ impl<'a> Files<'a> {
             self.report.error("file.unreadable", &at, message, "check what it is and who may read it");
         }
     }
+}
+
+fn holds_wording(path: &Path) -> bool {
+    has_extension(path, "md")
+        || ["agent.yml", "memory.yml", "responses.yml"].iter().any(|name| path.ends_with(name))
+        || ["tests", "eval/scenarios"].iter().any(|folder| path.starts_with(folder))
 }
 
 pub fn has_extension(path: &Path, extension: &str) -> bool {
@@ -157,11 +172,15 @@ pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Without a byte-order mark or trailing spaces, and with every line ended by `\n`.
+/// Without a byte-order mark, trailing spaces or a layout of no-break spaces, and with every line ended by `\n`.
 fn clean(text: &str) -> String {
     let mut cleaned = String::with_capacity(text.len() + 1);
     for line in text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')) {
-        cleaned.push_str(line.trim_end());
+        let line = line.trim_end();
+        let layout = line.contains(NO_BREAK_SPACE).then(|| LAYOUT.find(line)).flatten();
+        let (layout, rest) = line.split_at(layout.map_or(0, |layout| layout.end()));
+        cleaned.push_str(&layout.replace(NO_BREAK_SPACE, " "));
+        cleaned.push_str(rest);
         cleaned.push('\n');
     }
     cleaned

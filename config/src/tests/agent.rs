@@ -86,3 +86,12 @@ fn an_unreadable_file_causes_no_errors_in_others() {
         .with("integrations.yml", "channels: {}\nmodel_groups: [{id: a, models: [{provider: builtin}]}]\n")
         .finds(&["error yaml.syntax agent.yml:1"]);
 }
+
+#[test]
+fn a_language_is_a_code() {
+    let sample = |language| Sample::new().with("agent.yml", format!("{AGENT}  language: {language}\n"));
+    assert_eq!(sample("PT_BR").project().agent.language, "pt-BR");
+    for language in ["English", "en.", "ｅｎ"] {
+        sample(language).finds(&["error config.invalid_agent_section agent.yml:3 | language code"]);
+    }
+}

@@ -48,13 +48,18 @@ fn files_as_editors_save_them_read_as_clean_ones() {
         text.lines().filter(|line| !line.contains("line: ") && !line.contains("Setting(")).collect::<String>()
     };
     let clean = contents(saved_as(str::to_owned));
-    let changes: [fn(&str) -> String; 6] = [
+    let changes: [fn(&str) -> String; 8] = [
         |text| text.replace('\n', "\r\n"),
         |text| text.replace('\n', "\r"),
         |text| text.replace('\n', " \t\n"),
         |text| format!("\u{feff}{text}"),
         |text| format!("\n{text}"),
         |text| text.trim_end().into(),
+        |text| text.replace('é', "e\u{301}"),
+        |text| {
+            let pasted = text.replace("  ", "\u{a0} ").replace("- ", "-\u{a0}").replace("# ", "#\u{a0}");
+            pasted.replace("id: ", "id:\u{a0}").replace("text: >", "text:\u{a0}>")
+        },
     ];
     for change in changes {
         assert!(contents(saved_as(change)) == clean, "{:?}", change("a\nb\n"));
@@ -105,7 +110,7 @@ fn faulty_and_oversized_files_are_refused_with_their_cause() {
         (1..30).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9)));
     let bomb = format!("a0: &a0 x\n{}", levels.collect::<String>());
     let chain: String = (1..99).map(|level| format!("a{level}: &a{level} [*a{}]\n", level - 1)).collect();
-    let cases: [(Vec<u8>, &str); 12] = [
+    let cases: [(Vec<u8>, &str); 13] = [
         (bomb.into(), "error yaml.too_large memory.yml:7 | 200000 values"),
         (format!("a0: &a0 x\n{chain}").into(), "error yaml.too_deep memory.yml:65 | 64 levels"),
         ("[".repeat(100_000).into(), "error yaml.too_deep memory.yml:1"),
@@ -119,7 +124,8 @@ fn faulty_and_oversized_files_are_refused_with_their_cause() {
             "error yaml.syntax memory.yml:3 | second YAML document",
         ),
         ("a: &a [*a]".into(), "error yaml.syntax memory.yml:1 | its own anchor"),
-        ("a:\u{a0}1\nb: 2".into(), "error yaml.syntax memory.yml:2 | no-break spaces"),
+        ("a: {b:\u{a0}[1]}".into(), "error yaml.syntax memory.yml:1 | no-break spaces"),
+        ("a: \u{1b}[32mb".into(), "error yaml.syntax memory.yml:1 | control character"),
         ("```yaml\na: 1\n```".into(), "error yaml.syntax memory.yml:1 | code fence"),
     ];
     for (contents, finding) in cases {

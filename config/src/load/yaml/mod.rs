@@ -6,6 +6,7 @@ mod tree;
 
 pub use field::{Field, time_unit};
 pub use fields::Fields;
+pub use tree::NO_BREAK_SPACE;
 
 use super::report::Report;
 use crate::{Env, Location};

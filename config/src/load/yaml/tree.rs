@@ -224,6 +224,8 @@ fn syntax_problem(lines: &[&str], error: &ScanError) -> Problem {
         RETYPE_SPACES
     } else if indentation(line).contains('\t') {
         "indent with spaces, not tabs"
+    } else if line.contains(|character: char| character.is_control() && character != '\t') {
+        "remove the control character, which may have been pasted from a terminal"
     } else if line.starts_with("```") {
         "remove the Markdown code fence"
     } else if line.contains("${") || line.contains(": {") {
