@@ -2,7 +2,7 @@
 
 use crate::models::{self, Model};
 use anyhow::{Context, Result, ensure};
-use maestro_channels::twilio::caller::{Caller, Dial};
+use maestro_channels::twilio::caller::{Caller, Dial, Transferred};
 use maestro_config::Env;
 use maestro_voice::audio::{Clip, Format};
 use maestro_voice::{LocalModel, Piper, Whisper};
@@ -64,7 +64,10 @@ pub async fn run(Arguments { url, turns, out, auth_token, from, pause }: Argumen
     let heard = Clip { rate: Format::TELEPHONE.rate, samples: Vec::new() };
     let mut listener = Listener { caller, whisper, pause: Duration::from_millis(pause), heard };
     let result = listener.converse(&turns).await;
-    listener.caller.hang_up().await;
+    if let Some(transfer) = listener.caller.hang_up().await {
+        let Transferred { to, summary } = transfer.context("the transfer failed")?;
+        writeln!(stdout(), "Transferred to {to}, who is told: {summary}")?;
+    }
     if let Some(out) = out {
         listener.heard.write_wav(&out)?;
         writeln!(stdout(), "Saved what the agent said in {}", out.display())?;

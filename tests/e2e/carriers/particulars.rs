@@ -2,7 +2,7 @@
 
 use super::conformance::check_with_the_vendors_parts;
 use super::{ANNOUNCEMENT, ASK, Centre, GOODBYE, GREET, GREETING, PART, named, time_to_say};
-use maestro_tests::carriers::{Carrier, SECRET, jambonz, twilio};
+use maestro_tests::carriers::{Carrier, PUBLIC_HOST, SECRET, jambonz, twilio};
 use maestro_tests::{Model, Project, assert_contains, sentence};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -72,6 +72,21 @@ async fn a_stale_signature_a_wrong_key_and_another_calls_callback_are_refused_an
         centre.daemon.wait_for_log(check).await;
         call.secret = "forged".into();
     }
+}
+
+#[tokio::test]
+async fn a_trial_call_follows_a_transfer_to_its_end() {
+    let local = |project: Project| {
+        let settings = std::fs::read_to_string(project.path().join("integrations.yml")).unwrap();
+        project.with("integrations.yml", &settings.replace(&format!("server_url: {PUBLIC_HOST}, "), ""))
+    };
+    let centre = Centre::open_with("{id: pass, transfer: desk}", GREETING, "", local).await;
+    let unsigned = centre.daemon.dial(None).call("+15555550100").await.err().unwrap();
+    assert_contains(&unsigned.to_string(), "--auth-token");
+    let caller = centre.daemon.dial(Some(SECRET)).call("A & B").await.unwrap();
+    centre.daemon.wait_for_log("a call ended").await;
+    let transferred = caller.hang_up().await.unwrap().unwrap();
+    assert_eq!((&*transferred.to, &*transferred.summary), ("+15555550123", "user phone: A & B."));
 }
 
 #[tokio::test]

@@ -2,11 +2,10 @@
 
 use super::Caller;
 use super::line::{Line, Socket};
+use super::twiml::Twiml;
 use crate::twilio::{PATH, signature};
 use crate::{secret, wire};
-use quick_xml::XmlVersion;
-use quick_xml::events::Event;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
@@ -20,11 +19,18 @@ const ACCOUNT: &str = "AC00000000000000000000000000000000";
 const DIALLED: &str = "+15555550199";
 
 /// A daemon's number. It can be called many times.
+#[derive(Clone)]
 pub struct Dial {
     /// May hold `user:password@`.
     webhook: Url,
     auth_token: Option<String>,
     client: reqwest::Client,
+}
+
+/// Where the agent sent a call, and what was read to whoever picked up.
+pub struct Transferred {
+    pub to: String,
+    pub summary: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +43,8 @@ pub enum DialError {
     NoChannel(String),
     #[error("the call was refused ({status}): {reason}")]
     Refused { status: reqwest::StatusCode, reason: String },
+    #[error("the daemon takes only signed calls; give its `auth_token` in --auth-token or TWILIO_AUTH_TOKEN")]
+    Unsigned,
     #[error("the line is busy; the daemon's log names the limit that was reached")]
     Busy,
     #[error("the webhook's answer is not TwiML with a <Stream>")]
@@ -65,41 +73,73 @@ impl Dial {
         let (dialled_at, unique) = (Instant::now(), secret::random_token());
         let (call_sid, stream_sid) = (format!("CA{unique}"), format!("MZ{unique}"));
         let connect = async {
-            let (url, parameters) = read_twiml(&self.post(&call_sid, from).await?)?;
+            let twiml = self.post(self.webhook.as_str(), &call_sid, from, ("CallStatus", "ringing")).await?;
+            let lack = if twiml.is_busy { DialError::Busy } else { DialError::NoStream };
+            let url = twiml.stream.ok_or(lack)?;
             let socket =
                 self.open(&url).await.map_err(|error| DialError::Stream { url, cause: error.to_string() })?;
-            Ok((socket, parameters))
+            Ok((socket, twiml.parameters, twiml.action))
         };
-        let (socket, parameters) = timeout(DEADLINE, connect).await.map_err(|_| DialError::NoAnswer)??;
+        let (socket, parameters, action) =
+            timeout(DEADLINE, connect).await.map_err(|_| DialError::NoAnswer)??;
         let start = json!({
             "accountSid": ACCOUNT, "callSid": call_sid, "streamSid": stream_sid, "tracks": ["inbound"],
             "customParameters": parameters,
             "mediaFormat": {"encoding": "audio/x-mulaw", "sampleRate": 8000, "channels": 1},
         });
         let (heard, (commands, orders)) = (watch::Sender::default(), mpsc::channel(1));
-        let line = tokio::spawn(Line::new(socket, stream_sid, heard.clone()).run(start, orders));
+        let line = Line::new(socket, stream_sid, heard.clone());
+        let (dial, from, caller) = (self.clone(), from.to_owned(), commands.downgrade());
+        let line = tokio::spawn(async move {
+            line.run(start, orders).await;
+            let action = action.filter(|_| caller.strong_count() > 0)?;
+            dial.take_transfer(&action, &call_sid, &from).await.transpose()
+        });
         Ok(Caller { commands, heard, line, spoke_at: dialled_at })
     }
 
-    async fn post(&self, call_sid: &str, from: &str) -> Result<String, DialError> {
+    /// Asks what follows a stream that the agent closed. If that is a dial, it plays a desk that picks up.
+    async fn take_transfer(
+        &self,
+        action: &str,
+        call_sid: &str,
+        from: &str,
+    ) -> Result<Option<Transferred>, DialError> {
+        let going_on = ("CallStatus", "in-progress");
+        let dial = self.post(action, call_sid, from, going_on).await?;
+        let Some((whisper, action)) = dial.whisper.zip(dial.action) else { return Ok(None) };
+        let summary = self.post(&whisper, call_sid, from, going_on).await?.text;
+        self.post(&action, call_sid, from, ("DialCallStatus", "completed")).await?;
+        Ok(Some(Transferred { to: dial.text, summary }))
+    }
+
+    async fn post(
+        &self,
+        url: &str,
+        call_sid: &str,
+        from: &str,
+        status: (&str, &str),
+    ) -> Result<Twiml, DialError> {
+        let target = Url::parse(url).map_err(|_| DialError::BadUrl)?;
         let form = [
             ("AccountSid", ACCOUNT),
             ("CallSid", call_sid),
-            ("CallStatus", "ringing"),
+            status,
             ("Direction", "inbound"),
             ("From", from),
             ("To", DIALLED),
         ];
-        let url = without_password(&self.webhook);
-        let mut request = self.client.post(self.webhook.clone()).form(&form);
+        let url = without_password(&target);
+        let mut request = self.client.post(target.clone()).timeout(DEADLINE).form(&form);
         if let Some(auth_token) = &self.auth_token {
             request = request.header(signature::HEADER, signature::sign(auth_token, &url, &form));
         }
-        let response = request.send().await.map_err(|error| unreachable(&self.webhook, &error))?;
+        let response = request.send().await.map_err(|error| unreachable(&target, &error))?;
         let status = response.status();
-        let body = response.text().await.map_err(|error| unreachable(&self.webhook, &error))?;
+        let body = response.text().await.map_err(|error| unreachable(&target, &error))?;
         match status.as_u16() {
-            200 => Ok(body),
+            200 => Twiml::read(&body).ok_or(DialError::NoStream),
+            403 if body.contains("there is no X-Twilio-Signature") => Err(DialError::Unsigned),
             404 => Err(DialError::NoChannel(url)),
             _ => {
                 let refusal: Value = serde_json::from_str(&body).unwrap_or_default();
@@ -119,28 +159,6 @@ impl Dial {
         }
         let config = WebSocketConfig::default().read_buffer_size(wire::READ_BUFFER_BYTES);
         Ok(tokio_tungstenite::connect_async_with_config(request, Some(config), true).await?.0)
-    }
-}
-
-/// The stream's URL and parameters.
-fn read_twiml(twiml: &str) -> Result<(String, Map<String, Value>), DialError> {
-    let (mut reader, mut url, mut parameters) = (quick_xml::Reader::from_str(twiml), None, Map::new());
-    loop {
-        let tag = match reader.read_event().map_err(|_| DialError::NoStream)? {
-            Event::Start(tag) | Event::Empty(tag) => tag,
-            Event::Eof => return Ok((url.ok_or(DialError::NoStream)?, parameters)),
-            _ => continue,
-        };
-        let attribute = |name| {
-            let attribute = tag.try_get_attribute(name).ok()??;
-            Some(attribute.normalized_value(XmlVersion::Implicit1_0).ok()?.into_owned())
-        };
-        match tag.name().as_ref() {
-            "Reject" => return Err(DialError::Busy),
-            "Stream" => url = attribute("url"),
-            "Parameter" => parameters.extend(attribute("name").zip(attribute("value").map(Value::from))),
-            _ => {}
-        }
     }
 }
 

@@ -3,8 +3,9 @@
 mod dial;
 mod line;
 mod speaker;
+mod twiml;
 
-pub use dial::{Dial, DialError};
+pub use dial::{Dial, DialError, Transferred};
 use line::Command;
 use maestro_voice::audio::{Clip, Format};
 use speaker::Recording;
@@ -20,7 +21,7 @@ const LONGEST_SPEECH: Duration = Duration::from_secs(120);
 pub struct Caller {
     commands: mpsc::Sender<Command>,
     heard: watch::Sender<Recording>,
-    line: JoinHandle<()>,
+    line: JoinHandle<Option<Result<Transferred, DialError>>>,
     /// When the caller last finished speaking or keying, or else dialled.
     spoke_at: Instant,
 }
@@ -76,9 +77,10 @@ impl Caller {
         Ok(Speech { audio: Clip::decoded(Format::TELEPHONE, taken.speech()), delay, was_cut: taken.was_cut })
     }
 
-    pub async fn hang_up(self) {
+    /// Gives the transfer with which the agent had ended the call, if it had.
+    pub async fn hang_up(self) -> Option<Result<Transferred, DialError>> {
         drop(self.commands);
-        _ = self.line.await;
+        self.line.await.ok()?
     }
 
     /// Also returns when the call is over.
