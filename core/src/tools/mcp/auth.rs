@@ -60,8 +60,10 @@ impl Auth {
         let Some(token) = answer["access_token"].as_str() else {
             return Err(failed(format!("HTTP {status} {}", answer["error"].as_str().unwrap_or_default())));
         };
+        // Some of Microsoft's servers give it as text.
+        let seconds = answer["expires_in"].as_u64().or_else(|| answer["expires_in"].as_str()?.parse().ok());
         // Early enough that a call which starts with the token also ends with it.
-        let lifetime = answer["expires_in"].as_u64().map(|seconds| Duration::from_secs(seconds) / 5 * 4);
+        let lifetime = seconds.map(|seconds| Duration::from_secs(seconds) / 5 * 4);
         let renew_at = lifetime.and_then(|lifetime| Instant::now().checked_add(lifetime));
         Credential::new(AUTHORIZATION, &format!("Bearer {token}"), renew_at)
     }
