@@ -1,11 +1,11 @@
 //! What Whisper and Piper share across the process: the cores, the calls that these carry, and each model.
 
 use crate::Error;
-use crate::pulse::lock;
 use crate::workers::{Workers, cores};
+use parking_lot::Mutex;
 use rten::ThreadPool;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, SystemTime};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -86,7 +86,7 @@ impl<Model> Copies<Model> {
     ) -> Result<Arc<Model>, Error> {
         let version = path.canonicalize().and_then(|real| Ok((real, path.metadata()?.modified()?)));
         let version = version.map_err(|error| Error::model(path, error))?;
-        let mut copies = lock(&self.0);
+        let mut copies = self.0.lock();
         copies.retain(|(_, model)| model.strong_count() > 0);
         if let Some(model) = copies.iter().find(|(its, _)| *its == version).and_then(|(_, it)| it.upgrade()) {
             return Ok(model);

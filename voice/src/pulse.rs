@@ -1,6 +1,7 @@
 //! Whether the loops that hear and speak are alive, for a supervisor's watchdog.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use parking_lot::Mutex;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 static PULSES: Mutex<Vec<Arc<Promise>>> = Mutex::new(Vec::new());
@@ -16,30 +17,26 @@ pub struct Pulse(Arc<Promise>);
 impl Pulse {
     pub fn new(name: &'static str) -> Self {
         let promise = Arc::new(Promise { name, due: Mutex::default() });
-        lock(&PULSES).push(promise.clone());
+        PULSES.lock().push(promise.clone());
         Self(promise)
     }
 
     /// The loop has stalled unless it beats or rests within this time.
     pub fn beat(&self, next_within: Duration) {
-        *lock(&self.0.due) = Some(Instant::now() + next_within);
+        *self.0.due.lock() = Some(Instant::now() + next_within);
     }
 
     pub fn rest(&self) {
-        *lock(&self.0.due) = None;
+        *self.0.due.lock() = None;
     }
 
     pub fn retire(self) {
-        lock(&PULSES).retain(|promise| !Arc::ptr_eq(promise, &self.0));
+        PULSES.lock().retain(|promise| !Arc::ptr_eq(promise, &self.0));
     }
 }
 
 /// The name of a loop in this process that has missed its beat.
 pub fn stalled_loop() -> Option<&'static str> {
-    let is_late = |promise: &&Arc<Promise>| lock(&promise.due).is_some_and(|due| due < Instant::now());
-    lock(&PULSES).iter().find(is_late).map(|promise| promise.name)
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    let is_late = |promise: &&Arc<Promise>| promise.due.lock().is_some_and(|due| due < Instant::now());
+    PULSES.lock().iter().find(is_late).map(|promise| promise.name)
 }

@@ -1,11 +1,11 @@
 //! Threads for inference, so that none runs on a thread that serves sockets.
 
-use crate::pulse::lock;
 use crate::{Error, Pulse};
+use parking_lot::{Condvar, Mutex};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
@@ -87,7 +87,7 @@ impl<State: Send + 'static> Workers<State> {
         job: impl FnOnce(&mut State, usize) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
         let (sender, result) = oneshot::channel();
-        let queue = &mut *lock(&self.shared.queue);
+        let queue = &mut *self.shared.queue.lock();
         let has_room = queue.jobs.len() < self.queue_length;
         if has_room {
             queue.arrivals += 1;
@@ -106,7 +106,7 @@ impl<State: Send + 'static> Workers<State> {
 
 impl<State> Drop for Workers<State> {
     fn drop(&mut self) {
-        lock(&self.shared.queue).is_closed = true;
+        self.shared.queue.lock().is_closed = true;
         self.shared.changed.notify_all();
     }
 }
@@ -129,7 +129,7 @@ impl<State> Shared<State> {
     }
 
     fn give_back(&self, places: usize) {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         queue.taken -= places;
         if !queue.jobs.is_empty() || queue.is_closed {
             self.changed.notify_all();
@@ -137,7 +137,7 @@ impl<State> Shared<State> {
     }
 
     fn take(&self) -> Option<(Job<State>, usize)> {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         loop {
             let wait = match queue.jobs.first_key_value() {
                 None if queue.is_closed => return None,
@@ -155,7 +155,7 @@ impl<State> Shared<State> {
                 queue.taken += places;
                 return Some((job, places));
             }
-            queue = self.changed.wait_timeout(queue, wait).unwrap_or_else(PoisonError::into_inner).0;
+            self.changed.wait_for(&mut queue, wait);
         }
     }
 }

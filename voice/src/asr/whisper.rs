@@ -3,12 +3,12 @@
 use crate::Error;
 use crate::audio::{Clip, to_float};
 use crate::capacity::{Copies, has_idle_cores, inference, threads_a_job};
-use crate::pulse::lock;
 use crate::text::{trailing_digits, words};
 use crate::workers::Pending;
+use parking_lot::Mutex;
 use regex::Regex;
 use std::path::Path;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 use whisper_rs::{FullParams, SamplingStrategy, WhisperContext, WhisperError, WhisperState};
 
@@ -115,7 +115,7 @@ impl Whisper {
         if !hint.is_empty() {
             params.set_tokens(&prompt);
         }
-        let idle = lock(&self.model.idle).pop();
+        let idle = self.model.idle.lock().pop();
         let mut state = idle.map_or_else(|| self.model.context.create_state(), Ok)?;
         let mut read = |window: i32| {
             let mut params = params.clone();
@@ -128,7 +128,7 @@ impl Whisper {
             text if window < ROOMY_WINDOW && starts_over(&text) => read(ROOMY_WINDOW)?,
             text => text,
         };
-        lock(&self.model.idle).push(state);
+        self.model.idle.lock().push(state);
         Ok(tidy(&text))
     }
 }

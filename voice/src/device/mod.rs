@@ -9,12 +9,12 @@ mod wake;
 
 use crate::Error;
 use crate::audio::{Encoding, Format, Resampler};
-use crate::pulse::lock;
+use parking_lot::Mutex;
 use room::Room;
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 pub use streams::{Device, devices};
 use streams::{Report, Streams};
@@ -147,16 +147,16 @@ impl SoundCard {
     pub fn play(&self, audio: &[u8]) {
         let mut samples = Vec::new();
         FORMAT.decode(audio, &mut samples);
-        lock(&self.shared.queue).samples.extend(samples);
+        self.shared.queue.lock().samples.extend(samples);
     }
 
     pub fn mark(&self, mark: u64) {
-        let queue = &mut *lock(&self.shared.queue);
+        let queue = &mut *self.shared.queue.lock();
         queue.marks.push_back((queue.played + queue.samples.len(), mark));
     }
 
     pub fn clear(&self) {
-        *lock(&self.shared.queue) = Queue::default();
+        *self.shared.queue.lock() = Queue::default();
     }
 }
 

@@ -3,7 +3,6 @@
 use super::{FORMAT, FRAME, Frame, Shared};
 use crate::Error;
 use crate::audio::{Resampler, from_float, to_float};
-use crate::pulse::lock;
 use cpal::traits::{DeviceTrait, HostTrait, StreamTrait};
 use cpal::{BufferSize, ErrorKind, FromSample, SampleFormat, SizedSample};
 use cpal::{SupportedBufferSize, SupportedStreamConfig};
@@ -204,7 +203,7 @@ impl Iterator for Playback {
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.taken == self.ready.len() {
-            let (mut frame, marks) = lock(&self.shared.queue).take_frame();
+            let (mut frame, marks) = self.shared.queue.lock().take_frame();
             if self.shared.is_button_down() == Some(true) {
                 frame = [0; FRAME];
             }

@@ -2,8 +2,8 @@
 
 use crate::audio::Format;
 use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Seventeen minutes of telephone audio.
 const CAPACITY: usize = 8 << 20;
@@ -29,7 +29,7 @@ struct Entries {
 
 impl Cache {
     fn lock(&self) -> MutexGuard<'_, Entries> {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.0.lock();
         entries.clock += 1;
         entries
     }
