@@ -21,7 +21,7 @@ async fn browse(daemon: &Daemon, scenario: &str, more: &[&str]) -> String {
 async fn a_chat_by_keyboard_shows_its_state_and_becomes_a_test_that_passes() {
     let gated = "---\nname: Statement\ndescription: Post a statement.\nrequires: session.project.verified\n---\n\n\
                  :::ordered_block id=main\nsteps: [{id: say, action: utter_greet}]\n:::\n";
-    let project = (Project::copy_of("examples/bank").with_env("MAESTRO_ADMIN_TOKEN", ADMIN_TOKEN))
+    let project = (Project::copy_of("examples/bank").with_admin_token())
         .with("integrations.yml", "llm: {provider: builtin}\nchannels: {rest: {}}")
         .with("skills/statement/skill.md", gated);
     let saved = browse(&project.run().await, "chat", &[]).await;
@@ -107,7 +107,12 @@ class Tides:
     );
     let project = Project::for_catalog(&Model::start().await.integrations("channels: {rest: {}}"))
         .with_tides(&manifest, code);
-    browse(&project.run().await, "catalog", &[]).await;
+    let daemon = project.run().await;
+    browse(&daemon, "catalog", &[]).await;
+
+    let connect = daemon.admin_request(reqwest::Method::POST, "/api/catalog/tides/secrets/account/connect");
+    let proxied = connect.header("x-forwarded-proto", "https").header("x-forwarded-host", "bot.test, inner");
+    assert_contains(&proxied.send().await.unwrap().text().await.unwrap(), "https://bot.test/oauth/callback");
 }
 
 #[tokio::test]
@@ -124,9 +129,8 @@ async fn a_spoken_turn_shows_what_was_heard_its_waterfall_and_its_recording() {
     let engines = format!("silence_timeout: 600, {}", deepgram.settings("deepgram"));
     let channel =
         format!("channels:\n  inspector: {{{engines}}}\n  browser_audio: {{recording: true, {engines}}}");
-    let project = (Project::small(&model.integrations(&channel))
-        .with_env("MAESTRO_ADMIN_TOKEN", ADMIN_TOKEN))
-    .with("responses.yml", "responses: {utter_greet: [Hi.]}");
+    let project = (Project::small(&model.integrations(&channel)).with_admin_token())
+        .with("responses.yml", "responses: {utter_greet: [Hi.]}");
     let microphone = project.path().join("microphone.wav");
     Voice::Piper.record("Tell me about the tides.", &microphone).await;
     let mut clip = Clip::read_wav(&microphone).unwrap();

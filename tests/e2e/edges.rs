@@ -1,7 +1,7 @@
 //! TLS, the address behind a proxy, and clients that stall.
 
 use maestro_core::model::http;
-use maestro_tests::{Model, Project, assert_contains};
+use maestro_tests::{ADMIN_TOKEN, Model, Project, assert_contains};
 use tokio::process::Command;
 
 async fn certify(project: &Project, name: &str) -> reqwest::Client {
@@ -18,6 +18,7 @@ async fn certify(project: &Project, name: &str) -> reqwest::Client {
     let pem = std::fs::read(project.path().join(format!("{name}.pem"))).unwrap();
     http::builder()
         .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
         .tls_certs_only([reqwest::Certificate::from_pem(&pem).unwrap()])
         .build()
         .unwrap()
@@ -25,7 +26,8 @@ async fn certify(project: &Project, name: &str) -> reqwest::Client {
 
 #[tokio::test]
 async fn it_serves_tls_and_takes_a_renewed_certificate_on_a_reload() {
-    let project = Project::small(&Model::start().await.integrations("channels: {rest: {}}"));
+    let project =
+        Project::small(&Model::start().await.integrations("channels: {rest: {}}")).with_admin_token();
     let (trusts_first, _) = (certify(&project, "site").await, certify(&project, "other").await);
     for (key, cause) in [("other.key", "with other.key"), ("absent.key", "cannot use absent.key")] {
         let refused = project.maestro(&["run", "--tls-cert", "site.pem", "--tls-key", key], "").await;
@@ -38,6 +40,9 @@ async fn it_serves_tls_and_takes_a_renewed_certificate_on_a_reload() {
     };
     assert_contains(&say(&trusts_first).await.unwrap().text().await.unwrap(), Model::UNSCRIPTED);
     assert!(daemon.rest("ann", "hi").send().await.is_err());
+    let sign_in = trusts_first.post(format!("https://{}/console/", daemon.address));
+    let signed_in = sign_in.form(&[("token", ADMIN_TOKEN)]).send().await.unwrap();
+    assert_contains(signed_in.headers()["set-cookie"].to_str().unwrap(), "; Secure");
     let trusts_second = certify(&project, "site").await;
     assert!(say(&trusts_second).await.is_err());
     daemon.reload().await;

@@ -17,6 +17,12 @@ impl Daemon {
         http().request(method, self.url(path)).bearer_auth(ADMIN_TOKEN)
     }
 
+    /// The status and the body.
+    pub async fn admin(&self, method: Method, path: &str, body: Value) -> (u16, Value) {
+        let response = self.admin_request(method, path).json(&body).send().await.unwrap();
+        (response.status().as_u16(), response.json().await.unwrap())
+    }
+
     /// It must succeed.
     pub async fn api(&self, method: Method, path: &str, body: Value) -> Value {
         let request = self.admin_request(method, &format!("/api/{path}"));

@@ -25,12 +25,6 @@ impl Project {
 }
 
 impl Daemon {
-    /// The status and the body.
-    pub async fn admin(&self, method: Method, path: &str, body: Value) -> (u16, Value) {
-        let response = self.admin_request(method, path).json(&body).send().await.unwrap();
-        (response.status().as_u16(), response.json().await.unwrap())
-    }
-
     /// `name` is such as `tides.forecast`.
     pub async fn operate(&self, name: &str, input: Value) -> (u16, Value) {
         self.admin(Method::POST, &format!("/api/catalog/{}", name.replace('.', "/operations/")), input).await

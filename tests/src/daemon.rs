@@ -2,10 +2,11 @@
 
 use crate::{PATIENCE, Project, Socket, in_time};
 use maestro_channels::twilio::caller::Dial;
+use maestro_stand_ins::Usage;
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 use std::sync::LazyLock;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
@@ -33,6 +34,13 @@ pub fn http() -> &'static Client {
     &CLIENT
 }
 
+pub(crate) async fn relay(stream: impl AsyncRead + Unpin, writer: watch::Sender<String>) {
+    let mut lines = BufReader::new(stream).lines();
+    while let Ok(Some(line)) = lines.next_line().await {
+        writer.send_modify(|printed| printed.extend([&line, "\n"]));
+    }
+}
+
 impl Project {
     /// Serves the project on a free port, and returns once it is ready.
     pub async fn run(&self) -> Daemon {
@@ -42,26 +50,12 @@ impl Project {
     pub async fn run_with(&self, arguments: &[&str]) -> Daemon {
         let any_port: &[&str] = if arguments.contains(&"--port") { &[] } else { &["--port", "0"] };
         let mut process = self.spawn(&[&["run"], any_port, arguments].concat());
-        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
         let (writer, log) = watch::channel(String::new());
-        tokio::spawn(async move {
-            while let Ok(Some(line)) = lines.next_line().await {
-                writer.send_modify(|log| log.extend([&line, "\n"]));
-            }
-        });
+        tokio::spawn(relay(process.stderr.take().unwrap(), writer));
         let mut daemon = Daemon { process, log, address: String::new() };
         let log = daemon.wait_for_log(READY).await;
-        daemon.address = log
-            .split(READY)
-            .nth(1)
-            .unwrap()
-            .split("://")
-            .nth(1)
-            .unwrap()
-            .split(['\n', '"'])
-            .next()
-            .unwrap()
-            .into();
+        let (_, address) = log.split_once(READY).unwrap().1.split_once("://").unwrap();
+        daemon.address = address.split(['\n', '"']).next().unwrap().into();
         daemon
     }
 }
@@ -92,7 +86,7 @@ impl Daemon {
 
     /// `name` is such as `TERM`.
     pub async fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.process.id().unwrap());
+        let kill = format!("kill -s {name} {}", self.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
     }
 
@@ -105,24 +99,23 @@ impl Daemon {
     }
 
     pub fn peak_mebibytes(&self) -> f64 {
-        maestro_stand_ins::Usage::of(self.process.id().unwrap()).expect("Linux tells it").peak_mebibytes
+        Usage::of(self.id()).expect("Linux tells it").peak_mebibytes
     }
 
     /// The ids of its Python workers.
     pub fn workers(&self) -> Vec<u32> {
         let mut pgrep = std::process::Command::new("pgrep");
-        let workers =
-            pgrep.args(["--parent", &self.process.id().unwrap().to_string()]).output().unwrap().stdout;
+        let workers = pgrep.args(["--parent", &self.id().to_string()]).output().unwrap().stdout;
         String::from_utf8(workers).unwrap().lines().map(|id| id.parse().unwrap()).collect()
     }
 
     /// Their peaks, added up.
     pub fn workers_mebibytes(&self) -> f64 {
-        self.workers().into_iter().filter_map(maestro_stand_ins::Usage::of).map(|it| it.peak_mebibytes).sum()
+        self.workers().into_iter().filter_map(Usage::of).map(|it| it.peak_mebibytes).sum()
     }
 
     pub fn cpu(&self) -> std::time::Duration {
-        maestro_stand_ins::Usage::of(self.process.id().unwrap()).expect("Linux tells it").cpu
+        Usage::of(self.id()).expect("Linux tells it").cpu
     }
 
     pub fn url(&self, path: &str) -> String {

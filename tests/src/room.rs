@@ -1,11 +1,12 @@
 //! A room made of PulseAudio's virtual devices. Its microphone hears all that is played, the agent included.
 
+use crate::daemon::relay;
 use crate::{Project, Voice, in_time};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
@@ -131,13 +132,6 @@ impl Project {
         tokio::spawn(relay(process.stdout.take().unwrap(), writer.clone()));
         tokio::spawn(relay(process.stderr.take().unwrap(), writer));
         Talk { process, printed, seen: 0 }
-    }
-}
-
-async fn relay(stream: impl AsyncRead + Unpin, writer: watch::Sender<String>) {
-    let mut lines = BufReader::new(stream).lines();
-    while let Ok(Some(line)) = lines.next_line().await {
-        writer.send_modify(|printed| printed.extend([&line, "\n"]));
     }
 }
 
