@@ -1,6 +1,6 @@
 //! `jambonz_stream`: verbs in JSON, and the `listen` verb's socket.
 
-use super::stream::{self, Codec, Decoded, Malformed, Outbox, json_frame};
+use super::stream::{self, Codec, Decoded, Outbox, json_frame};
 use super::webhook::{Dialect, Notice, RING_SECONDS, Verb, Webhook};
 use crate::call::{Inbound, Outbound};
 use crate::refusal::{Code, Refusal};
@@ -16,12 +16,17 @@ use maestro_voice::Abilities;
 use maestro_voice::audio::Format;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
 
 pub const NAME: &str = "jambonz_stream";
 pub const PATH: &str = "/webhooks/jambonz_stream/webhook";
 /// How far a signature's time may be from ours.
 const TOLERANCE_SECONDS: u64 = 300;
+/// From our sending audio to its playing: the network, and the 80 ms that jambonz gathers first.
+const LAG: Duration = Duration::from_millis(120);
 const FIELDS: [&str; 7] =
     ["call_sid", "from", "to", "direction", "call_status", "dial_call_status", "answered_by"];
 
@@ -80,7 +85,8 @@ impl Dialect for Jambonz {
     }
 
     fn codec(&self) -> Listen {
-        Listen { format: self.format, credentials: None }
+        let (credentials, marks, reached) = Default::default();
+        Listen { format: self.format, credentials, playing_until: Instant::now(), marks, reached }
     }
 
     fn credentials(codec: &mut Listen) -> Option<(String, String)> {
@@ -101,9 +107,14 @@ fn check_signature(secret: &str, request: &Parts, body: &[u8]) -> Result<(), &'s
     is_fresh.ok_or("the Jambonz-Signature is stale; check both machines' clocks")
 }
 
+/// It keeps the marks by its own clock. jambonz places one only when more audio follows, so a reply's last would
+/// not come back. And it does so as a sample of -1, which speech has too and resampling destroys.
 pub struct Listen {
     format: Format,
     credentials: Option<(String, String)>,
+    playing_until: Instant,
+    marks: VecDeque<(Instant, u64)>,
+    reached: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -114,10 +125,6 @@ struct Frame {
     #[serde(default)]
     token: String,
     dtmf: Option<char>,
-    #[serde(rename = "type")]
-    kind: Option<String>,
-    #[serde(default)]
-    data: Value,
 }
 
 impl Codec for Listen {
@@ -128,10 +135,7 @@ impl Codec for Listen {
     }
 
     fn read_text(&mut self, text: &str, _: &mut Vec<u8>, _: &mut Outbox) -> Decoded {
-        let Frame { call_sid, token, dtmf, kind, data } = stream::parse(text)?;
-        if kind.as_deref() == Some("mark") {
-            return Ok(data["name"].as_str().ok_or(Malformed)?.parse().ok().map(Inbound::Mark));
-        }
+        let Frame { call_sid, token, dtmf } = stream::parse(text)?;
         self.credentials = call_sid.map(|call_sid| (call_sid, token));
         Ok(dtmf.map(Inbound::Key))
     }
@@ -141,12 +145,31 @@ impl Codec for Listen {
         Ok(Some(Inbound::Audio))
     }
 
+    fn read_on(&mut self) -> Option<Inbound> {
+        self.reached.take().map(Inbound::Mark)
+    }
+
     fn write(&mut self, message: Outbound<'_>, out: &mut Outbox) {
-        out.push_back(match message {
-            Outbound::Audio(audio) => Message::binary(audio.to_vec()),
-            Outbound::Mark(mark) => json_frame(json!({"type": "mark", "data": {"name": mark.to_string()}})),
-            Outbound::Clear => json_frame(json!({"type": "killAudio"})),
-        });
+        match message {
+            Outbound::Audio(audio) => {
+                let start = self.playing_until.max(Instant::now() + LAG);
+                self.playing_until = start + self.format.duration_of(audio.len());
+                out.push_back(Message::binary(audio.to_vec()));
+            }
+            Outbound::Mark(mark) => self.marks.push_back((self.playing_until, mark)),
+            Outbound::Clear => {
+                (self.playing_until, self.marks) = (Instant::now(), VecDeque::new());
+                out.push_back(json_frame(json!({"type": "killAudio"})));
+            }
+        }
+    }
+
+    fn wake_at(&self) -> Option<Instant> {
+        self.marks.front().map(|(at, _)| *at)
+    }
+
+    fn wake(&mut self, _: &mut Outbox) {
+        self.reached = self.marks.pop_front().map(|(_, mark)| mark);
     }
 
     fn farewell(&mut self) -> Option<Message> {

@@ -89,15 +89,9 @@ impl Wire for Listen {
         }
         let frame = json(&frame);
         match frame["type"].as_str().unwrap() {
-            "mark" => Cue::Mark(frame["data"]["name"].clone()),
             "killAudio" => Cue::Clear,
             "disconnect" => Cue::Release,
-            other => panic!("jambonz has no `{other}`"),
+            other => panic!("`{other}` is not a command that jambonz can be trusted with"),
         }
-    }
-
-    fn reached(&mut self, name: Value, was_cleared: bool) -> Option<Message> {
-        let event = if was_cleared { "cleared" } else { "playout" };
-        Some(text(json!({"type": "mark", "data": {"name": name, "event": event}})))
     }
 }
