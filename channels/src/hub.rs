@@ -4,6 +4,7 @@ use crate::limits::Limiter;
 use axum::http::Extensions;
 use maestro_core::Agent;
 use parking_lot::Mutex;
+use std::collections::HashMap;
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -25,7 +26,13 @@ pub struct Hub {
     on_duty: CancellationToken,
     pub latest: Latest,
     kept: Arc<Mutex<Extensions>>,
+    /// Those of this version's chat channels, which replace `admitting` once it is on duty.
+    admissions: Mutex<Admissions>,
+    admitting: Arc<Mutex<Admissions>>,
 }
+
+/// By a channel's name and the terms on which it admits clients: what closes their sockets.
+type Admissions = HashMap<(&'static str, String), CancellationToken>;
 
 /// The version that serves now. Text turns run by it, even on a socket that is older.
 #[derive(Clone)]
@@ -43,12 +50,25 @@ impl Latest {
 
 impl Hub {
     pub fn new(agent: Agent) -> Self {
-        let (sockets, dismissing, hanging_up, on_duty, kept) = Default::default();
+        let (sockets, dismissing, hanging_up, on_duty, kept, admissions, admitting) = Default::default();
         let (stopping, limiter) =
             (CancellationToken::new(), Arc::new(Limiter::new(&agent.project().integrations.limits)));
         let (latest, retired) =
             (Latest(Mutex::new((agent.clone(), limiter.clone())).into()), stopping.child_token());
-        Self { agent, limiter, sockets, stopping, dismissing, hanging_up, retired, on_duty, latest, kept }
+        Self {
+            agent,
+            limiter,
+            sockets,
+            stopping,
+            dismissing,
+            hanging_up,
+            retired,
+            on_duty,
+            latest,
+            kept,
+            admissions,
+            admitting,
+        }
     }
 
     pub fn successor(&self, agent: Agent) -> Self {
@@ -63,13 +83,26 @@ impl Hub {
             on_duty: CancellationToken::new(),
             latest: self.latest.clone(),
             kept: self.kept.clone(),
+            admissions: Mutex::default(),
+            admitting: self.admitting.clone(),
         }
     }
 
     /// Every channel has opened, so this version is the one that serves.
     pub fn go_on_duty(&self) {
         *self.latest.0.lock() = (self.agent.clone(), self.limiter.clone());
+        let admissions = self.admissions.lock().clone();
+        let earlier = std::mem::replace(&mut *self.admitting.lock(), admissions.clone());
+        earlier.iter().filter(|(terms, _)| !admissions.contains_key(terms)).for_each(|(_, it)| it.cancel());
         self.on_duty.cancel();
+    }
+
+    /// Cancelled once a version serves that lacks this channel, or admits its clients on other `terms`.
+    pub fn revocation(&self, channel: &'static str, terms: String) -> CancellationToken {
+        let key = (channel, terms);
+        let revoked = self.admitting.lock().get(&key).cloned().unwrap_or_default();
+        self.admissions.lock().insert(key, revoked.clone());
+        revoked
     }
 
     /// Runs `work` while this version serves, and not at all if its channels fail to open.

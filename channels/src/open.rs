@@ -91,11 +91,15 @@ impl Channels {
             channels.add(websocket::NAME, websocket::PATH, websocket::routes(channel));
         }
         if let Some(settings) = &settings.socketio {
-            let has_jwt = settings.jwt_key.is_some();
+            let jwt_key = settings.jwt_key.as_ref().map(|key| credential(key, env)).transpose()?;
             let token = settings.text.token.as_ref().map(|token| credential(token, env)).transpose()?;
-            let gate =
-                channels.gate(socketio::NAME, "jwt_key", has_jwt || token.is_some(), settings.text.public);
-            let channel = TextChannel::new(&channels.hub, gate, token, Medium::Text);
+            let gate = channels.gate(
+                socketio::NAME,
+                "jwt_key",
+                jwt_key.is_some() || token.is_some(),
+                settings.text.public,
+            );
+            let channel = TextChannel::new(&channels.hub, gate, token, jwt_key, Medium::Text);
             channels.add(socketio::NAME, &settings.path, socketio::open(&channels.hub, channel, settings)?);
         }
         if let Some(settings) = &settings.slack {
@@ -217,7 +221,7 @@ impl Channels {
     ) -> Result<TextChannel, OpenError> {
         let token = settings.token.as_ref().map(|token| credential(token, env)).transpose()?;
         let gate = self.gate(name, "token", token.is_some(), settings.public);
-        Ok(TextChannel::new(&self.hub, gate, token, medium))
+        Ok(TextChannel::new(&self.hub, gate, token, None, medium))
     }
 }
 

@@ -53,6 +53,13 @@ struct Joined {
     _stops_overhearing: Arc<DropGuard>,
 }
 
+/// A socket's admission lasts until one of these.
+#[derive(Clone)]
+struct Admitted {
+    revoked: CancellationToken,
+    left: CancellationToken,
+}
+
 /// Whom a socket's token names.
 #[derive(Clone)]
 struct Subject(Value);
@@ -141,6 +148,9 @@ async fn guard(State(current): State<Current>, request: Request, next: Next) -> 
 impl Chat {
     fn admit(&self, socket: &SocketRef, auth: &Value) -> Result<(), Refusal> {
         self.channel.admit(socket.req_parts())?;
+        socket
+            .extensions
+            .insert(Admitted { revoked: self.channel.revoked.clone(), left: CancellationToken::new() });
         let Some((key, validation)) = &self.jwt else { return Ok(()) };
         let refused = |problem: String| Refusal::new(Code::Unauthorized, problem);
         let token = auth["token"]
@@ -208,6 +218,14 @@ impl Chat {
 
 fn listen(socket: &SocketRef, current: &Current, turns: &TaskTracker) {
     socket.on_disconnect(async |socket: SocketRef| leave(&socket));
+    if let Some(Admitted { revoked, left }) = socket.extensions.get().filter(|_| socket.connected()) {
+        let socket = socket.clone();
+        tokio::spawn(left.run_until_cancelled_owned(async move {
+            revoked.cancelled().await;
+            report(&socket, Err(text::revoked()));
+            _ = socket.disconnect();
+        }));
+    }
     let chat = current.clone();
     socket.on("session_request", move |socket: SocketRef, TryData(data): TryData<Value>| {
         let id =
@@ -235,6 +253,9 @@ fn listen(socket: &SocketRef, current: &Current, turns: &TaskTracker) {
 
 fn leave(socket: &SocketRef) {
     socket.extensions.remove::<Joined>();
+    if let Some(Admitted { left, .. }) = socket.extensions.get() {
+        left.cancel();
+    }
 }
 
 /// Waits for the `earlier` turn's, since tasks may run in any order.

@@ -17,6 +17,8 @@ const MAX_SENDER_BYTES: usize = 256;
 pub struct TextChannel {
     pub latest: Latest,
     pub stopping: CancellationToken,
+    /// From then on, the sockets that it admitted have to connect again.
+    pub revoked: CancellationToken,
     pub sockets: TaskTracker,
     gate: Gate,
     pub token: Option<String>,
@@ -31,9 +33,17 @@ pub struct Party {
 }
 
 impl TextChannel {
-    pub fn new(hub: &Hub, gate: Gate, token: Option<String>, medium: Medium) -> Self {
+    pub fn new(
+        hub: &Hub,
+        gate: Gate,
+        token: Option<String>,
+        jwt_key: Option<String>,
+        medium: Medium,
+    ) -> Self {
         let (latest, stopping, sockets) = (hub.latest.clone(), hub.stopping.clone(), hub.sockets.clone());
-        Self { latest, stopping, sockets, gate, token, medium }
+        let terms = format!("{:?}", (&token, jwt_key, gate.public, gate.is_proxied && !gate.has_credential));
+        let revoked = hub.revocation(gate.channel, terms);
+        Self { latest, stopping, revoked, sockets, gate, token, medium }
     }
 
     pub fn refuse_if_stopping(&self) -> Result<(), Refusal> {
@@ -71,6 +81,10 @@ impl TextChannel {
         let submitted = self.conversation(party).submit(turn);
         submitted.map_err(|busy| Refusal::rate_limited(busy.to_string(), Duration::ZERO))
     }
+}
+
+pub fn revoked() -> Refusal {
+    Refusal::new(Code::Unauthorized, "this channel's credential has changed, or it is off; connect again")
 }
 
 /// For a turn whose replies ended without `Done`.

@@ -58,6 +58,27 @@ async fn a_reload_reaches_open_sockets_and_a_broken_project_is_refused() {
 }
 
 #[tokio::test]
+async fn open_sockets_are_closed_when_their_channel_gets_a_credential_or_goes() {
+    let project = ledger("").await;
+    let daemon = project.run().await;
+    let (mut socket, session) = (daemon.socket().await, open_polling(&daemon).await);
+    socket.say("/pay").await;
+    exchange(&session, "40").await;
+    daemon.reload().await;
+    edit(&project, "integrations.yml", "websocket: {}, socketio: {}", "websocket: {token: sesame}");
+    edit(&project, "integrations.yml", "rest: {}", "socketio: {token: sesame}");
+    daemon.reload().await;
+    assert_eq!(socket.next().await.unwrap()["error"], "unauthorized");
+    assert!(socket.next().await.is_none());
+    assert_contains(&http().get(&session).send().await.unwrap().text().await.unwrap(), "connect again");
+
+    let mut socket = daemon.socket_at("/webhooks/websocket/websocket?token=sesame", &[]).await.unwrap();
+    edit(&project, "integrations.yml", "websocket: {token: sesame}", "rest: {}");
+    daemon.reload().await;
+    assert_eq!(socket.next().await.unwrap()["error"], "unauthorized");
+}
+
+#[tokio::test]
 async fn a_turn_in_hand_keeps_its_version_and_a_stored_one_recovers_from_a_step_that_is_gone() {
     let project = ledger("").await.with("hold", "");
     let daemon = project.run().await;

@@ -63,7 +63,7 @@ impl Connection {
 
     /// Returns `Ok` once the daemon is stopping and every turn has been answered.
     async fn converse(&mut self) -> Result<(), Ending> {
-        let stopping = self.chat.stopping.child_token();
+        let (stopping, revoked) = (self.chat.stopping.child_token(), self.chat.revoked.child_token());
         let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -72,6 +72,9 @@ impl Connection {
                 biased;
                 reply = async { self.turns[0].next().await }, if !is_idle => self.pass_on(reply).await?,
                 () = stopping.cancelled(), if is_idle => return Ok(()),
+                () = revoked.cancelled(), if is_idle => {
+                    return Err(Ending::Refused(text::revoked(), close_code::POLICY));
+                }
                 Some(messages) = async { Some(self.joined.as_mut()?.overheard.next().await) }, if is_idle => {
                     self.pass_on_overheard(messages).await?
                 }
@@ -120,6 +123,9 @@ impl Connection {
     async fn submit(&mut self, turn: Turn) -> Result<(), Ending> {
         if let Err(refusal) = self.chat.refuse_if_stopping() {
             return self.refuse(refusal).await;
+        }
+        if self.chat.revoked.is_cancelled() {
+            return self.refuse(text::revoked()).await;
         }
         let joined = match self.joined.take() {
             Some(joined) => joined,
