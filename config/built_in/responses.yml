@@ -65,6 +65,8 @@ responses:
     - text: Sorry, something went wrong on my side. Please try again.
   utter_ask_confirm:
     - text: Shall I go ahead?
+  utter_list_skills:
+    - text: "I can help with these: {skill_names}. What do you need?"
   utter_ask_redo:
     - text: I've already acted on your earlier answer. Shall I do that again with the new one?
   utter_answer_kept:

@@ -76,6 +76,8 @@ async fn the_skills_that_agents_md_and_the_guide_teach_pass_check_and_their_test
     std::fs::rename(tests.join("e2e/renewal.yml"), tests.join("renewal.yml")).unwrap();
     assert_contains(&project.maestro(&["check"], "").await.succeeded(), "0 errors, 0 warnings");
     assert_contains(&project.maestro(&["test"], "").await.succeeded(), "5 passed");
+    let help = project.maestro(&["chat"], "What can you do?\n").await.succeeded();
+    assert_contains(&help, "Book a table, Renew a loan, Order a takeaway. What do you need?");
 }
 
 #[tokio::test]

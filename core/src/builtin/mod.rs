@@ -52,6 +52,8 @@ const GREETINGS: &[&str] = &[
     "good morning",
     "good afternoon",
     "good evening",
+];
+const HELPS: &[&str] = &[
     "help",
     "what can you do",
     "how can you help",
@@ -127,6 +129,7 @@ pub enum Decision {
     Cancel,
     Quote(String),
     Greet,
+    Help,
     Goodbye,
     AskAgain,
     OffTopic,
@@ -213,6 +216,8 @@ fn by_phrase(situation: &Situation, said: &[String]) -> Option<Decision> {
         }
     } else if answers::only(said, REPEATS) {
         Some(Decision::AskAgain)
+    } else if answers::only(answers::after(said, GREETINGS), HELPS) {
+        Some(Decision::Help)
     } else {
         (answers::only(said, GREETINGS) || !said.is_empty() && answers::after(said, &[]).is_empty())
             .then_some(Decision::Greet)

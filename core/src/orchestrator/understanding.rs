@@ -12,6 +12,9 @@ use crate::{Awaited, phrases};
 use maestro_config::{EntryType, MemoryKey, PROJECT_NAMESPACE, StepKind, framework};
 use serde_json::{Value, json};
 
+/// Of skills, since the list may be spoken.
+const MAX_LISTED: usize = 8;
+
 impl Orchestrator {
     pub fn awaited(&self) -> Awaited {
         if self.suggestion().is_some() {
@@ -197,6 +200,12 @@ impl Orchestrator {
         }
     }
 
+    fn list_of_skills(&self) -> Option<Draft> {
+        let names = Vec::from_iter(self.open_skills().take(MAX_LISTED).map(|(skill, _)| skill.name.as_str()));
+        self.draft("utter_list_skills", Purpose::Reply, &[("skill_names", &names.join(", "))])
+            .filter(|_| !names.is_empty())
+    }
+
     pub(super) fn understood(&mut self, decision: Decision) {
         match decision {
             Decision::Activate(SkillRequest { skill, fields, .. }) => {
@@ -233,11 +242,18 @@ impl Orchestrator {
             Decision::Unsure if self.step_is_ready() => self.turn.unhandled = false,
             Decision::AskAgain => self.ask_again(),
             _ if self.turn.model_down => self.give_up_without_model(),
+            Decision::Help
+                if self.state.stack.task().iter().all(|frame| frame.role == Role::Engine)
+                    && let Some(list) = self.list_of_skills() =>
+            {
+                self.turn.unhandled = false;
+                self.say(list);
+            }
             // The opener has just greeted back.
             Decision::Greet if self.turn.said_question => {
                 (self.turn.unhandled, self.turn.words_due) = (false, false)
             }
-            Decision::Greet => self.ask_again(),
+            Decision::Greet | Decision::Help => self.ask_again(),
             Decision::OffTopic => {
                 self.act_by_rule(framework::CANNOT_HELP, json!({"request_type": OUT_OF_DOMAIN}))
             }
