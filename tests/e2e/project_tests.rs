@@ -9,7 +9,7 @@ async fn the_tests_of_a_new_project_and_of_the_bank_pass() {
     assert_contains(&new.maestro(&["test"], "").await.succeeded(), "3 passed, 0 failed");
     assert_contains(
         &Project::copy_of("examples/bank").maestro(&["test"], "").await.succeeded(),
-        "6 passed, 0 failed",
+        "7 passed, 0 failed",
     );
 }
 
