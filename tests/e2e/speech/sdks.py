@@ -67,10 +67,10 @@ def check_elevenlabs():
             eleven.InitialiseContext(text=" ", context_id="c"),
             eleven.SendTextMulti(text=TEXT, context_id="c"),
             eleven.FlushContext(context_id="c", flush=True),
-            eleven.CloseContext(context_id="c", close_context=True),
         ]:
             socket.send(request.json())
-        chunks = []
+        chunks = [eleven.AudioOutputMulti.model_validate(json.loads(socket.recv()))]
+        socket.send(eleven.CloseContext(context_id="c", close_context=True).json())
         while "audio" in (message := json.loads(socket.recv())):
             chunks.append(eleven.AudioOutputMulti.model_validate(message))
     assert eleven.FinalOutputMulti.model_validate(message).is_final

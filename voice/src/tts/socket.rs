@@ -31,6 +31,11 @@ pub trait Dialect: Send {
     /// The messages that have a whole text spoken.
     fn say(&self, id: &str, text: &str) -> Vec<Message>;
 
+    /// What must wait for a text's first audio.
+    fn after_first_audio(&self, _id: &str) -> Option<Message> {
+        None
+    }
+
     fn cancel(&self, id: &str) -> Cancel;
 
     /// An error concerns the whole connection.
@@ -69,6 +74,7 @@ pub struct Socket {
     wire: Format,
     /// Of the present text.
     id: Option<String>,
+    after_first_audio: Option<Message>,
     cancels_pending: usize,
     allowance: Option<Allowance>,
     /// The connection is replaced after the present text, while the caller listens to it.
@@ -80,9 +86,19 @@ pub struct Socket {
 impl Socket {
     pub fn new((target, wire, dialect): (Target, Format, Box<dyn Dialect>)) -> Self {
         let (link, opened_at) = (Link::new(target), Instant::now());
-        let (id, cancels_pending, allowance, is_spent, losses) = Default::default();
-        let mut socket =
-            Self { dialect, link, wire, id, cancels_pending, allowance, is_spent, opened_at, losses };
+        let (id, after_first_audio, cancels_pending, allowance, is_spent, losses) = Default::default();
+        let mut socket = Self {
+            dialect,
+            link,
+            wire,
+            id,
+            after_first_audio,
+            cancels_pending,
+            allowance,
+            is_spent,
+            opened_at,
+            losses,
+        };
         socket.reopen();
         socket
     }
@@ -120,6 +136,9 @@ impl Socket {
         if self.id.is_none() || self.cancels_pending > 0 || packet.id.is_some() && packet.id != self.id {
             return Ok(None);
         }
+        if let Some(message) = self.after_first_audio.take_if(|_| !packet.audio.is_empty()) {
+            self.link.send(message);
+        }
         if packet.is_last {
             (self.id, self.losses) = (None, 0);
             if self.is_spent {
@@ -140,6 +159,7 @@ impl Transport for Socket {
         }
         let id = self.id.insert(fresh_id());
         self.dialect.say(id, text).into_iter().for_each(|message| self.link.send(message));
+        self.after_first_audio = self.dialect.after_first_audio(id);
         self.wire
     }
 

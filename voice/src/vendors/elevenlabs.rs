@@ -1,4 +1,4 @@
-//! ElevenLabs' voices. Each text opens a context and closes it at once, since a socket may have only five.
+//! ElevenLabs' voices. Each text has a context, whose end is reported only if it is closed.
 
 use super::settings::Settings;
 use super::{audio_in, by_encoding, items, json_in, json_message, reason_in, seconds, wire_format};
@@ -34,9 +34,13 @@ impl tts::Dialect for ElevenLabs {
             json!({"context_id": id, "text": " "}),
             json!({"context_id": id, "text": format!("{text} ")}),
             json!({"context_id": id, "flush": true}),
-            json!({"context_id": id, "close_context": true}),
         ];
         messages.map(json_message).into()
+    }
+
+    /// Under load, a close that comes sooner can overtake the text, which is then never spoken.
+    fn after_first_audio(&self, id: &str) -> Option<Message> {
+        Some(json_message(json!({"context_id": id, "close_context": true})))
     }
 
     /// A closed context cannot be stopped, and counts against the five until its audio is out.

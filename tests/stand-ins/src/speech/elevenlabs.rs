@@ -12,6 +12,7 @@ use maestro_voice::audio::Format;
 use serde_json::json;
 use std::collections::HashMap;
 use std::time::Duration;
+use tokio::time::Instant;
 
 pub fn routes() -> Router<SpeechVendors> {
     Router::new().route("/v1/text-to-speech/{voice}/multi-stream-input", route::<ElevenLabs>())
@@ -23,6 +24,7 @@ struct ElevenLabs {
     idle_limit: Duration,
     /// The text of each open context.
     contexts: HashMap<String, String>,
+    queued_at_flush: usize,
 }
 
 impl Session for ElevenLabs {
@@ -35,7 +37,7 @@ impl Session for ElevenLabs {
         let asked = request.parameter("inactivity_timeout").and_then(|seconds| seconds.parse().ok());
         require(asked <= Some(180), "`inactivity_timeout` is over 180")?;
         let idle_limit = asked.map_or(Self::IDLE_LIMIT, Duration::from_secs);
-        Ok(Self { vendors, format, idle_limit, contexts: HashMap::new() })
+        Ok(Self { vendors, format, idle_limit, contexts: HashMap::new(), queued_at_flush: 0 })
     }
 
     fn idle_limit(&self) -> Duration {
@@ -56,10 +58,17 @@ impl Session for ElevenLabs {
         require(self.contexts.contains_key(id) || request["text"].is_string(), "that context is not open")?;
         *self.contexts.entry(id.into()).or_default() += request["text"].as_str().unwrap_or_default();
         require(self.contexts.len() <= 5, "more than five contexts are open")?;
-        if request["close_context"] != true {
+        if request["close_context"] == true {
+            self.contexts.remove(id);
+            // The real one loses such a text only now and then.
+            require(outbox.len() < self.queued_at_flush, "a context was closed before its first audio")?;
+            let due = outbox.back().map_or_else(Instant::now, |(due, _)| *due);
+            outbox.push_back((due, text(json!({"isFinal": true, "contextId": id}))));
+        }
+        if request["flush"] != true {
             return Ok(());
         }
-        let said = self.contexts.remove(id).unwrap_or_default();
+        let said = self.contexts.insert(id.into(), String::new()).unwrap_or_default();
         self.vendors.speak_into(outbox, (&said, self.format), |part| match part {
             Part::Audio(audio, byte) => {
                 let length = SpeechVendors::PACE.as_millis();
@@ -68,10 +77,10 @@ impl Session for ElevenLabs {
                 );
                 vec![text(json!({"audio": BASE64_STANDARD.encode(audio), "alignment": alignment, "contextId": id}))]
             }
-            Part::Done => vec![text(json!({"isFinal": true, "contextId": id}))],
             Part::NoCredit => self.error(SpeechVendors::NO_CREDIT),
             _ => Vec::new(),
         });
+        self.queued_at_flush = outbox.len();
         Ok(())
     }
 }
