@@ -43,22 +43,9 @@ const CANCELS: &[&str] = &[
     "actually",
 ];
 const GOODBYES: &[&str] = &["bye", "goodbye", "good bye", "hang up", "have a nice day", "see you"];
-const GREETINGS: &[&str] = &[
-    "hello",
-    "hi",
-    "hey",
-    "hi there",
-    "hello there",
-    "good morning",
-    "good afternoon",
-    "good evening",
-];
-const HELPS: &[&str] = &[
-    "help",
-    "what can you do",
-    "how can you help",
-    "what are my options",
-];
+const GREETINGS: &[&str] =
+    &["hello", "hi", "hey", "hi there", "hello there", "good morning", "good afternoon", "good evening"];
+const HELPS: &[&str] = &["help", "what can you do", "how can you help", "what are my options"];
 const REPEATS: &[&str] = &[
     "what",
     "sorry",
