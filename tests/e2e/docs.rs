@@ -169,6 +169,19 @@ async fn the_examples_of_a_tool_and_a_hook_pass_check() {
 }
 
 #[tokio::test]
+async fn the_example_of_a_catalog_skill_passes_check_and_its_test() {
+    let page = page("catalog.md");
+    let [code, test] = Vec::from_iter(blocks(&page, "python"))[..] else { panic!("an example has no file") };
+    let client = "[[secrets]]\nname = 'tide_client_id'\n[[secrets]]\nname = 'tide_client_secret'\n";
+    let project = Project::for_catalog("llm: {provider: openai, model: m}\nchannels: {rest: {}}")
+        .with("skills/catalog/tides/skill.toml", &String::from_iter(blocks(&page, "toml").chain([client])))
+        .with("skills/catalog/tides/tides.py", code)
+        .with("test_tides.py", test);
+    project.maestro(&["check"], "").await.succeeded();
+    project.maestro(&["python", "-m", "pytest", "test_tides.py"], "").await.succeeded();
+}
+
+#[tokio::test]
 async fn every_command_line_names_a_command_and_options_that_exist() {
     let (pages, project) = (pages(), Project::empty());
     let lines = pages.iter().flat_map(|(_, page)| blocks(page, "sh")).flat_map(str::lines);

@@ -36,10 +36,12 @@ impl Privacy {
                     each_part(value, &mut |part| privacy.values.add(part));
                     !value.is_null() && state.running.is_none()
                 }
-                // A model may pass the value straight to a tool, or a write may be refused.
-                Event::CallAnswered { call, .. } | Event::ToolStarted { call, .. } => {
+                // A model may pass the value straight to a tool, or a write may be refused or held.
+                Event::CallAnswered { call, .. }
+                | Event::ConfirmationRequested { call, .. }
+                | Event::ToolStarted { call, .. } => {
                     each_named(&call.arguments, &privacy.names, &mut |part| privacy.values.add(part))
-                        && matches!(record.event, Event::CallAnswered { .. })
+                        && !matches!(record.event, Event::ToolStarted { .. })
                 }
                 Event::Keyed | Event::TurnEnded => {
                     (is_keyed, utterance) = (record.event == Event::Keyed, None);
