@@ -66,7 +66,7 @@ impl Version {
         let admin = api::routes(&self.token, &self.channels, &self.observer, stopping);
         let routes = self.channels.router().merge(probes(stopping.clone())).merge(admin);
         // This readies the routes once, and not for each request.
-        with_directions(routes).with_state(())
+        routes.fallback(directions).with_state(())
     }
 
     /// Waits for the turns in hand, and briefly for their traces.
@@ -78,16 +78,11 @@ impl Version {
     }
 }
 
-/// For whoever has the wrong address or method.
-fn with_directions(routes: Router) -> Router {
-    let no_path = "nothing is served at this path. The console is at /console/. A channel that integrations.yml \
+/// A wrong method gets no such help: replacing axum's answer to it would also replace the channels' CORS preflight.
+async fn directions() -> ApiError {
+    let message = "nothing is served at this path. The console is at /console/. A channel that integrations.yml \
                    enables is under /webhooks/CHANNEL/, as in POST /webhooks/rest/webhook";
-    let no_method = "this path takes only the methods in the Allow header";
-    routes
-        .fallback(async move || ApiError::new(StatusCode::NOT_FOUND, "not_found", no_path))
-        .method_not_allowed_fallback(async move || {
-            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", no_method)
-        })
+    ApiError::not_found(message)
 }
 
 /// They ignore remote providers: a restart would not bring one back.

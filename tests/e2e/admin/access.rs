@@ -19,9 +19,7 @@ async fn nothing_but_the_sign_in_page_is_served_without_the_token() {
     for path in ["/console/index.html", "/console/widget/voice.js", "/console/absent.js"] {
         assert_eq!(daemon.status_of(path).await, 401, "{path}");
     }
-    for (path, says) in
-        [("/", "Admin token"), ("/webhooks/rest", "/console/"), ("/webhooks/rest/webhook", "Allow")]
-    {
+    for (path, says) in [("/", "Admin token"), ("/webhooks/rest", "/console/")] {
         assert_contains(&http().get(daemon.url(path)).send().await.unwrap().text().await.unwrap(), says);
     }
     for query in ["", "?key=99999999999.00", &format!("?key={ADMIN_TOKEN}")] {
