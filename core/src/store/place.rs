@@ -52,7 +52,10 @@ impl Place {
         }
         schema::migrate(&mut database, schema::VERSION)?;
         if self.server.is_none() {
-            database.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+            // Under load one commit writes hundreds of pages, so the usual 1,000 would checkpoint at every other.
+            database.script(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 4000",
+            )?;
         }
         Ok(database)
     }
