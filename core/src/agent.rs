@@ -2,10 +2,10 @@
 
 use crate::builtin::Router;
 use crate::conversation::{Driver, Inbox};
-use crate::embedder::Embedder;
+use crate::embeddings::{EmbeddingCache, Embeddings};
 use crate::event::Record;
 use crate::model::Models;
-use crate::references::{Embeddings, References};
+use crate::references::References;
 use crate::store::{Origin, Store, StoreError};
 use crate::tools::Tools;
 use crate::{Conversation, ConversationId, Medium};
@@ -34,6 +34,7 @@ pub(crate) struct Parts {
     pub router: Option<Router>,
     pub references: Arc<References>,
     pub abandoned_model_requests: Arc<AtomicU64>,
+    embedding_cache: EmbeddingCache,
     conversations: Arc<Conversations>,
     _stops_indexing: DropGuard,
 }
@@ -68,22 +69,35 @@ impl Agent {
     }
 
     /// Succeeds even while providers are unreachable.
-    pub async fn start(project: Arc<Project>, tools: Tools, store: Store) -> Result<Self, StartError> {
-        Self::build(project, tools, store, Arc::default(), Arc::default()).await
+    pub async fn start(
+        project: Arc<Project>,
+        tools: Tools,
+        store: Store,
+        embedding_cache: EmbeddingCache,
+    ) -> Result<Self, StartError> {
+        Self::build(project, tools, store, embedding_cache, Arc::default(), Arc::default()).await
     }
 
     /// The same agent, by another version of its project. Each turn runs by the version whose handle it came
     /// through, and a version's workers end with its last handle.
     pub async fn reloaded(&self, project: Arc<Project>, tools: Tools) -> Result<Self, StartError> {
-        let Parts { store, conversations, abandoned_model_requests, .. } = self.parts();
-        Self::build(project, tools, store.clone(), conversations.clone(), abandoned_model_requests.clone())
-            .await
+        let Parts { store, embedding_cache, conversations, abandoned_model_requests, .. } = self.parts();
+        Self::build(
+            project,
+            tools,
+            store.clone(),
+            embedding_cache.clone(),
+            conversations.clone(),
+            abandoned_model_requests.clone(),
+        )
+        .await
     }
 
     async fn build(
         project: Arc<Project>,
         tools: Tools,
         store: Store,
+        embedding_cache: EmbeddingCache,
         conversations: Arc<Conversations>,
         abandoned_model_requests: Arc<AtomicU64>,
     ) -> Result<Self, StartError> {
@@ -101,11 +115,13 @@ impl Agent {
                 .all(|group| group.first().is_some_and(|model| !is_builtin(model)));
         let rephraser = has_rephraser.then(|| remote(&settings.rephraser)).transpose()?;
         let embedder = match Self::needs_embedding_model(&project) {
-            true => Some(Embedder::load(&project.env).await.map_err(StartError::Embeddings)?),
+            true => Some(embedding_cache.local_model(&project.env).await.map_err(StartError::Embeddings)?),
             false => None,
         };
         let router = match embedder.clone().filter(|_| settings.llm.iter().any(is_builtin)) {
-            Some(embedder) => Some(Router::new(&project, embedder).await.map_err(StartError::Embeddings)?),
+            Some(embedder) => Some(
+                Router::new(&project, embedder, &embedding_cache).await.map_err(StartError::Embeddings)?,
+            ),
             None => None,
         };
         // Only the first of a group embeds: vectors of different models cannot be compared.
@@ -124,11 +140,12 @@ impl Agent {
         let references = Arc::new(References::new(&project, embeddings)?);
         let stopping = conversations.stopping.child_token();
         if hosted.is_some() {
-            let indexing =
-                stopping.clone().run_until_cancelled_owned(keep_indexing(references.clone(), store.clone()));
+            let indexing = stopping
+                .clone()
+                .run_until_cancelled_owned(keep_indexing(references.clone(), embedding_cache.clone()));
             let _ = tokio::time::timeout(INDEX_WITHIN, tokio::spawn(indexing)).await;
         } else {
-            references.embed(&store).await.map_err(StartError::Embeddings)?;
+            references.embed(&embedding_cache).await.map_err(StartError::Embeddings)?;
         }
         Ok(Self(Arc::new(Parts {
             project,
@@ -139,6 +156,7 @@ impl Agent {
             router,
             references,
             abandoned_model_requests,
+            embedding_cache,
             conversations,
             _stops_indexing: stopping.drop_guard(),
         })))
@@ -218,8 +236,8 @@ impl Agent {
     }
 }
 
-async fn keep_indexing(references: Arc<References>, store: Store) {
-    while let Err(reason) = references.embed(&store).await {
+async fn keep_indexing(references: Arc<References>, cache: EmbeddingCache) {
+    while let Err(reason) = references.embed(&cache).await {
         tracing::warn!(reason, "the references are not embedded yet, so search is lexical for now");
         tokio::time::sleep(INDEX_AGAIN_AFTER).await;
     }

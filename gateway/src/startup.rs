@@ -5,10 +5,10 @@ use crate::variables;
 use anyhow::Result;
 use maestro_channels::OpenError;
 use maestro_config::{Channels, Loaded, Project};
-use maestro_core::Agent;
 use maestro_core::store::Store;
 use maestro_core::tools::Tools;
 use maestro_core::vault::{Vault, VaultError, hide_variables};
+use maestro_core::{Agent, EmbeddingCache};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -57,7 +57,7 @@ impl Source {
 pub async fn start_agent(loaded: Loaded, serves_channels: bool) -> Result<Agent> {
     let (project, tools) = prepare(loaded, serves_channels).await?;
     let store = Store::for_project(&project).await?;
-    Ok(Agent::start(project, tools, store).await?)
+    Ok(Agent::start(project, tools, store.clone(), EmbeddingCache::new(store)).await?)
 }
 
 /// Reports the project's problems, starts its tools and fetches its models. Without `serves_channels`, their

@@ -50,4 +50,7 @@ async fn a_hosted_embedder_is_asked_only_for_text_that_it_has_not_seen() {
         assert_eq!(model.take_embedded().iter().filter(|text| *text != "puppy").count(), new_passages);
         daemon.kill().await;
     }
+    let two_tests = "test_cases: [{test_case: one, steps: [user: Hi]}, {test_case: two, steps: [user: Hi]}]";
+    project.with("tests/both.yml", two_tests).maestro(&["test"], "").await.succeeded();
+    assert_eq!(model.take_embedded().len(), 2, "the tests share their vectors");
 }

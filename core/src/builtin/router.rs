@@ -2,6 +2,7 @@
 
 use super::answers::opening_answer;
 use crate::embedder::{Embedder, centroid, similarity};
+use crate::embeddings::{EmbeddingCache, Embeddings};
 use crate::phrases::{contains_any, words};
 use maestro_config::{Availability, Project, Skill};
 use std::collections::HashMap;
@@ -24,15 +25,15 @@ pub struct Router {
 }
 
 impl Router {
-    pub async fn new(project: &Project, embedder: Embedder) -> Result<Self, String> {
+    pub async fn new(project: &Project, embedder: Embedder, cache: &EmbeddingCache) -> Result<Self, String> {
+        let routable = project.skills.values().filter(|skill| skill.availability == Availability::Routable);
+        let texts = routable.clone().flat_map(samples).map(String::from).collect();
+        let vectors = cache.vectors("skills", &Embeddings::Local(embedder.clone()), texts).await?;
+        let mut vectors = vectors.iter().map(Vec::as_slice);
         let (mut skills, mut wording) = (Vec::new(), HashMap::new());
-        for skill in project.skills.values().filter(|skill| skill.availability == Availability::Routable) {
-            let mut vectors = Vec::new();
-            for text in samples(skill) {
-                vectors.push(embedder.embed(text).await?);
-            }
+        for skill in routable {
             wording.insert(skill.id.clone(), samples(skill).flat_map(words).collect());
-            skills.push((skill.id.clone(), centroid(vectors.iter().map(Vec::as_slice))));
+            skills.push((skill.id.clone(), centroid(vectors.by_ref().take(samples(skill).count()))));
         }
         Ok(Self { embedder, skills, wording })
     }

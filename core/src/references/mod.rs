@@ -3,13 +3,11 @@
 mod chunks;
 mod lexical;
 
-use crate::embedder::{Embedder, centroid, similarity};
-use crate::model::Models;
-use crate::store::Store;
+use crate::embedder::similarity;
+use crate::embeddings::{EmbeddingCache, Embeddings};
 use lexical::Lexical;
 use maestro_config::Project;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -31,16 +29,6 @@ pub struct Passage {
     pub text: String,
 }
 
-#[derive(Clone)]
-pub enum Embeddings {
-    Local(Embedder),
-    /// `name` tells this model's cached vectors from another's.
-    Hosted {
-        models: Models,
-        name: String,
-    },
-}
-
 pub struct References {
     passages: Vec<Passage>,
     lexical: Lexical,
@@ -57,29 +45,10 @@ impl References {
         Ok(Self { lexical: Lexical::new(&passages)?, passages, embeddings, vectors: OnceLock::new() })
     }
 
-    /// Embeds the passages whose content the store has not seen.
-    pub async fn embed(&self, store: &Store) -> Result<(), String> {
+    pub async fn embed(&self, cache: &EmbeddingCache) -> Result<(), String> {
         let Some(embeddings) = &self.embeddings else { return Ok(()) };
-        let texts: Vec<_> =
-            self.passages.iter().map(|passage| format!("{}\n{}", passage.heading, passage.text)).collect();
-        let key = |text: &String| {
-            hex::encode(Sha256::new().chain_update(embeddings.name()).chain_update(text).finalize())
-        };
-        let keys: Vec<_> = texts.iter().map(key).collect();
-        let cached = store.embeddings(keys.clone()).await.map_err(|error| error.to_string())?;
-        let missing: Vec<_> = texts
-            .into_iter()
-            .zip(&cached)
-            .filter(|(_, vector)| vector.is_none())
-            .map(|(text, _)| text)
-            .collect();
-        let mut fresh = embeddings.embed(&missing).await?.into_iter();
-        let vectors: Vec<_> =
-            cached.into_iter().filter_map(|vector| vector.or_else(|| fresh.next())).collect();
-        if !missing.is_empty() {
-            let cache = keys.into_iter().zip(vectors.iter().cloned()).collect();
-            store.keep_embeddings(cache).await.map_err(|error| error.to_string())?;
-        }
+        let texts = self.passages.iter().map(|passage| format!("{}\n{}", passage.heading, passage.text));
+        let vectors = cache.vectors("references", embeddings, texts.collect()).await?;
         self.vectors.get_or_init(|| vectors);
         Ok(())
     }
@@ -129,30 +98,4 @@ impl References {
 fn best_first(mut scores: Vec<(usize, f32)>) -> Vec<(usize, f32)> {
     scores.sort_by(|a, b| b.1.total_cmp(&a.1));
     scores
-}
-
-impl Embeddings {
-    fn name(&self) -> &str {
-        match self {
-            Self::Local(_) => crate::EMBEDDING_MODEL,
-            Self::Hosted { name, .. } => name,
-        }
-    }
-
-    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, String> {
-        let mut vectors = Vec::new();
-        match self {
-            Self::Local(embedder) => {
-                for text in texts {
-                    vectors.push(embedder.embed(text).await?);
-                }
-            }
-            Self::Hosted { models, .. } if !texts.is_empty() => {
-                let raw = models.embed(texts).await.map_err(|error| error.0)?;
-                vectors.extend(raw.iter().map(|vector| centroid([vector.as_slice()])));
-            }
-            Self::Hosted { .. } => {}
-        }
-        Ok(vectors)
-    }
 }

@@ -4,6 +4,8 @@ use crate::scenarios::{self, Verdict, report};
 use crate::startup::{self, BadConfiguration, Source};
 use anyhow::{Context, Result, ensure};
 use maestro_config::{Case, Suite, UserPart};
+use maestro_core::EmbeddingCache;
+use maestro_core::store::Store;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -38,10 +40,11 @@ pub async fn run(Arguments { source, only, runs, junit }: Arguments) -> Result<E
     );
     let is_chosen =
         |case: &&Case| case.name.contains(&only) || case.at.file.to_string_lossy().contains(&only);
+    let embeddings = EmbeddingCache::new(Store::in_memory().await?);
     let mut results = Vec::new();
     for case in suite.cases.iter().filter(is_chosen) {
         for _ in 0..if is_scenario(case) { runs } else { 1 } {
-            let verdict = scenarios::run(&source, &suite, case).await;
+            let verdict = scenarios::run(&source, &suite, case, &embeddings).await;
             println!("{}", report::headline(case, &verdict));
             if !verdict.failures.is_empty() {
                 println!("{}", report::details(&verdict));

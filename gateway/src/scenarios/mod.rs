@@ -10,7 +10,7 @@ use maestro_config::{Case, Exchange, Expectation, Loaded, Suite, UserPart};
 use maestro_core::event::{Event, Record};
 use maestro_core::store::Store;
 use maestro_core::tools::Tools;
-use maestro_core::{Agent, ConversationId, Medium, Reply, Turn, UserInput};
+use maestro_core::{Agent, ConversationId, EmbeddingCache, Medium, Reply, Turn, UserInput};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -24,11 +24,11 @@ pub struct Verdict {
     pub took: Duration,
 }
 
-pub async fn run(source: &Source, suite: &Suite, case: &Case) -> Verdict {
+pub async fn run(source: &Source, suite: &Suite, case: &Case, embeddings: &EmbeddingCache) -> Verdict {
     let began = Instant::now();
     let mut log = Vec::new();
     let failures = async {
-        let agent = start(source, case).await?;
+        let agent = start(source, case, embeddings).await?;
         let failures = Player { agent: &agent, suite, log: &mut log }.play(case).await;
         agent.shutdown().await;
         failures
@@ -37,7 +37,7 @@ pub async fn run(source: &Source, suite: &Suite, case: &Case) -> Verdict {
     Verdict { failures, transcript: report::transcript(&log), took: began.elapsed() }
 }
 
-async fn start(source: &Source, case: &Case) -> Result<Agent> {
+async fn start(source: &Source, case: &Case, embeddings: &EmbeddingCache) -> Result<Agent> {
     let Loaded { mut project, mut diagnostics } = source.load().await?;
     ensure!(!diagnostics.has_errors(), "the project changed while its tests ran");
     for (key, value) in &case.initial_values {
@@ -46,7 +46,7 @@ async fn start(source: &Source, case: &Case) -> Result<Agent> {
     let project = Arc::new(project);
     let tools = Tools::start(&project, &mut diagnostics).await;
     ensure!(!diagnostics.has_errors(), diagnostics.render(&project.root));
-    Ok(Agent::start(project, tools, Store::in_memory().await?).await?)
+    Ok(Agent::start(project, tools, Store::in_memory().await?, embeddings.clone()).await?)
 }
 
 struct Player<'a> {

@@ -51,7 +51,7 @@ async fn suite(url: Option<String>) {
     a_lock_has_one_holder(&nodes).await;
     a_note_is_taken_once_and_expires(&nodes).await;
     changes_to_secrets_are_whole_and_in_turn(&nodes).await;
-    the_cache_of_embeddings_is_replaced_whole(&nodes).await;
+    a_group_of_embeddings_is_replaced_whole(&nodes).await;
     a_letter_is_received_once_and_opened_in_order(&nodes).await;
     each_report_goes_to_one_node(&nodes).await;
     a_restore_gives_back_what_a_backup_saw(&nodes).await;
@@ -135,11 +135,12 @@ async fn changes_to_secrets_are_whole_and_in_turn(Nodes { one, two, .. }: &Nodes
     assert_eq!(two.sealed_secret("key").await.unwrap(), Some(vec![0xff; 10]));
 }
 
-async fn the_cache_of_embeddings_is_replaced_whole(Nodes { one, two, .. }: &Nodes) {
-    one.keep_embeddings(vec![("old".into(), vec![1.0])]).await.unwrap();
-    one.keep_embeddings(vec![("new".into(), vec![0.5, -2.0])]).await.unwrap();
+async fn a_group_of_embeddings_is_replaced_whole(Nodes { one, two, .. }: &Nodes) {
+    one.keep_embeddings("one", vec![("old".into(), vec![1.0])]).await.unwrap();
+    one.keep_embeddings("one", vec![("new".into(), vec![0.5, -2.0])]).await.unwrap();
+    one.keep_embeddings("other", vec![("old".into(), vec![3.0])]).await.unwrap();
     assert_eq!(
-        two.embeddings(vec!["old".into(), "new".into()]).await.unwrap(),
+        two.embeddings("one", vec!["old".into(), "new".into()]).await.unwrap(),
         [None, Some(vec![0.5, -2.0])]
     );
 }
