@@ -83,23 +83,18 @@ impl Channels {
             channels.hub.spawn_on_duty(webhook.serve());
         }
         if let Some(settings) = &settings.rest {
-            let channel = channels.text_channel(rest::NAME, settings, Medium::Text, env)?;
+            let channel = channels.text_channel(rest::NAME, settings, None, Medium::Text, env)?;
             channels.add(rest::NAME, rest::PATH, rest::routes(channel));
         }
         if let Some(settings) = &settings.websocket {
-            let channel = channels.text_channel(websocket::NAME, settings, Medium::StreamedText, env)?;
+            let channel =
+                channels.text_channel(websocket::NAME, settings, None, Medium::StreamedText, env)?;
             channels.add(websocket::NAME, websocket::PATH, websocket::routes(channel));
         }
         if let Some(settings) = &settings.socketio {
             let jwt_key = settings.jwt_key.as_ref().map(|key| credential(key, env)).transpose()?;
-            let token = settings.text.token.as_ref().map(|token| credential(token, env)).transpose()?;
-            let gate = channels.gate(
-                socketio::NAME,
-                "jwt_key",
-                jwt_key.is_some() || token.is_some(),
-                settings.text.public,
-            );
-            let channel = TextChannel::new(&channels.hub, gate, token, jwt_key, Medium::Text);
+            let channel =
+                channels.text_channel(socketio::NAME, &settings.text, jwt_key, Medium::Text, env)?;
             channels.add(socketio::NAME, &settings.path, socketio::open(&channels.hub, channel, settings)?);
         }
         if let Some(settings) = &settings.slack {
@@ -216,12 +211,20 @@ impl Channels {
         &mut self,
         name: &'static str,
         settings: &maestro_config::TextChannel,
+        jwt_key: Option<String>,
         medium: Medium,
         env: &Env,
     ) -> Result<TextChannel, OpenError> {
         let token = settings.token.as_ref().map(|token| credential(token, env)).transpose()?;
-        let gate = self.gate(name, "token", token.is_some(), settings.public);
-        Ok(TextChannel::new(&self.hub, gate, token, None, medium))
+        let has_credential = token.is_some() || jwt_key.is_some();
+        let credential_key = if name == socketio::NAME { "jwt_key" } else { "token" };
+        let gate = self.gate(name, credential_key, has_credential, settings.public);
+        // A socket's credential stands in a page, and only REST's stays in a backend.
+        let has_visitors = if has_credential { name != rest::NAME } else { settings.public };
+        let client_seeds = has_visitors.then(|| settings.client_seeds.clone());
+        let channel = TextChannel::new(&self.hub, gate, token, jwt_key, client_seeds, medium);
+        self.notices.extend(channel.seed_notice(self.hub.agent.project()));
+        Ok(channel)
     }
 }
 

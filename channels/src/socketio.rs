@@ -14,7 +14,7 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use maestro_config::SocketIoChannel;
 use maestro_core::{BotMessage, Replies, Reply, Turn, UserInput};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use socketioxide::SocketIo;
 use socketioxide::extract::{SocketRef, TryData};
 use socketioxide::handler::ConnectHandler;
@@ -60,9 +60,9 @@ struct Admitted {
     left: CancellationToken,
 }
 
-/// Whom a socket's token names.
+/// Those of a socket's token, with whom it names as `user_id`.
 #[derive(Clone)]
-struct Subject(Value);
+struct Claims(Map<String, Value>);
 
 pub fn open(hub: &Hub, channel: TextChannel, settings: &SocketIoChannel) -> Result<Router, OpenError> {
     let jwt = settings.jwt_key.as_ref().map(|key| {
@@ -159,21 +159,25 @@ impl Chat {
         let claims = jsonwebtoken::decode::<Value>(token, key, validation);
         let claims =
             claims.map_err(|error| refused(format!("the JWT does not pass `jwt_key`: {error}")))?.claims;
-        if let Some(subject) =
-            [&claims["sub"], &claims["user"]["username"]].into_iter().find(|it| !it.is_null())
-        {
-            socket.extensions.insert(Subject(subject.clone()));
-        }
+        let subject = [&claims["sub"], &claims["user"]["username"]].into_iter().find(|it| !it.is_null());
+        let named = subject.map(|subject| (text::USER_ID.into(), subject.clone()));
+        let claims = claims.as_object().cloned().into_iter().flatten().chain(named);
+        socket.extensions.insert(Claims(claims.collect()));
         Ok(())
     }
 
     fn join(&self, socket: &SocketRef, session_id: Option<&str>) -> Result<Party, Refusal> {
+        // Its packets may come before the task that closes it has run.
+        if socket.extensions.get().is_some_and(|Admitted { revoked, .. }| revoked.is_cancelled()) {
+            return Err(text::revoked());
+        }
         let session = match self.settings.session_persistence {
             true => text::valid_sender(session_id.unwrap_or_default(), "session_id")?.to_owned(),
             false => socket.id.to_string(),
         };
+        let claims = socket.extensions.get().map_or_default(|Claims(claims)| claims);
         // With tokens, knowing a session's id is not enough to join it.
-        let subject = socket.extensions.get().map(|Subject(name)| secret::fingerprint(&name.to_string()));
+        let subject = claims.get(text::USER_ID).map(|name| secret::fingerprint(&name.to_string()));
         let subject = self.jwt.as_ref().map(|_| subject.unwrap_or_default());
         let sender = subject.map_or_else(|| session.clone(), |subject| format!("{subject}:{session}"));
         if let Some(Joined { party, .. }) = socket.extensions.get()
@@ -181,7 +185,8 @@ impl Chat {
         {
             return Ok(party);
         }
-        let (party, stop) = (self.channel.party(sender), CancellationToken::new());
+        let (mut party, stop) = (self.channel.party(sender), CancellationToken::new());
+        party.claims = claims;
         let (mut overheard, listener) = (self.channel.conversation(&party).overhear(), socket.clone());
         let event = self.settings.bot_message_event.clone();
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
@@ -207,11 +212,8 @@ impl Chat {
             Value::String(encoded) => serde_json::from_str(encoded).ok(),
             other => other.as_object().cloned(),
         };
-        let mut metadata = metadata.unwrap_or_default();
-        // Export and erasure find a person by it.
-        metadata.extend(socket.extensions.get().map(|Subject(name)| ("user_id".into(), name)));
         let party = self.join(socket, data["session_id"].as_str())?;
-        let turn = Turn { input: UserInput::Text(text.into()), metadata };
+        let turn = Turn { input: UserInput::Text(text.into()), metadata: metadata.unwrap_or_default() };
         self.channel.submit(&party, Some(admission::peer(socket.req_parts())), turn)
     }
 }

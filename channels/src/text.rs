@@ -4,14 +4,18 @@ use crate::admission::{self, Gate};
 use crate::hub::{Hub, Latest};
 use crate::refusal::{Code, Refusal};
 use axum::http::request::Parts;
+use maestro_config::Project;
 use maestro_core::store::Origin;
 use maestro_core::{Conversation, ConversationId, MAX_MESSAGE_BYTES, Medium, Replies, Turn, UserInput};
+use serde_json::{Map, Value};
 use std::net::IpAddr;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 const MAX_SENDER_BYTES: usize = 256;
+/// In metadata. Export and erasure find a person by it.
+pub const USER_ID: &str = "user_id";
 
 /// It has no hub, since a socket would then keep an old version's Python workers for as long as it is open.
 pub struct TextChannel {
@@ -22,6 +26,8 @@ pub struct TextChannel {
     pub sockets: TaskTracker,
     gate: Gate,
     pub token: Option<String>,
+    /// The `seed` entries that a client may fill. `None`: its clients are trusted with all.
+    client_seeds: Option<Vec<String>>,
     medium: Medium,
 }
 
@@ -29,6 +35,8 @@ pub struct TextChannel {
 #[derive(Clone)]
 pub struct Party {
     pub id: ConversationId,
+    /// What its signed token says of it.
+    pub claims: Map<String, Value>,
     origin: Origin,
 }
 
@@ -38,12 +46,29 @@ impl TextChannel {
         gate: Gate,
         token: Option<String>,
         jwt_key: Option<String>,
+        client_seeds: Option<Vec<String>>,
         medium: Medium,
     ) -> Self {
         let (latest, stopping, sockets) = (hub.latest.clone(), hub.stopping.clone(), hub.sockets.clone());
-        let terms = format!("{:?}", (&token, jwt_key, gate.public, gate.is_proxied && !gate.has_credential));
+        let is_shut = gate.is_proxied && !gate.has_credential;
+        let terms = format!("{:?}", (&token, jwt_key, &client_seeds, gate.public, is_shut));
         let revoked = hub.revocation(gate.channel, terms);
-        Self { latest, stopping, revoked, sockets, gate, token, medium }
+        Self { latest, stopping, revoked, sockets, gate, token, client_seeds, medium }
+    }
+
+    /// What the start-up log says of the `seed` entries that clients cannot fill.
+    pub fn seed_notice(&self, project: &Project) -> Option<String> {
+        let (channel, withheld) = (
+            self.gate.channel,
+            Vec::from_iter(project.seeds().filter(|name| !self.trusts_client_with(name))),
+        );
+        let fix = format!("list those that any visitor may choose in `channels.{channel}.client_seeds`");
+        (!withheld.is_empty())
+            .then(|| format!("{channel}'s clients cannot seed {}; {fix}", withheld.join(", ")))
+    }
+
+    fn trusts_client_with(&self, seed: &str) -> bool {
+        self.client_seeds.as_ref().is_none_or(|names| names.iter().any(|name| name == seed))
     }
 
     pub fn refuse_if_stopping(&self) -> Result<(), Refusal> {
@@ -62,15 +87,16 @@ impl TextChannel {
     }
 
     pub fn party(&self, sender: String) -> Party {
-        Party { id: ConversationId { channel: self.gate.channel.into(), sender }, origin: Origin::unique() }
+        let id = ConversationId { channel: self.gate.channel.into(), sender };
+        Party { id, claims: Map::new(), origin: Origin::unique() }
     }
 
-    pub fn conversation(&self, Party { id, origin }: &Party) -> Conversation {
+    pub fn conversation(&self, Party { id, origin, .. }: &Party) -> Conversation {
         self.latest.agent().conversation(id.clone(), self.medium).through(*origin)
     }
 
     /// Starts a turn if the limits allow it. Without an `address`, only the sender's limit applies.
-    pub fn submit(&self, party: &Party, address: Option<IpAddr>, turn: Turn) -> Result<Replies, Refusal> {
+    pub fn submit(&self, party: &Party, address: Option<IpAddr>, mut turn: Turn) -> Result<Replies, Refusal> {
         if matches!(&turn.input, UserInput::Text(text) if text.len() > MAX_MESSAGE_BYTES) {
             return Err(Refusal::new(
                 Code::TooLarge,
@@ -78,8 +104,17 @@ impl TextChannel {
             ));
         }
         self.latest.limiter().message(&party.id, address)?;
+        self.vet(&mut turn.metadata, &party.claims);
         let submitted = self.conversation(party).submit(turn);
         submitted.map_err(|busy| Refusal::rate_limited(busy.to_string(), Duration::ZERO))
+    }
+
+    /// A `seed` entry often says who the user is, so a visitor's own word does not fill it.
+    fn vet(&self, metadata: &mut Map<String, Value>, claims: &Map<String, Value>) {
+        let agent = self.latest.agent();
+        metadata.retain(|name, _| self.trusts_client_with(name) || !agent.project().is_seed(name));
+        let signed = claims.iter().filter(|(name, _)| *name == USER_ID || agent.project().is_seed(name));
+        metadata.extend(signed.map(|(name, value)| (name.clone(), value.clone())));
     }
 }
 

@@ -109,6 +109,8 @@ pub struct TextChannel {
     pub token: Option<Setting>,
     pub public: bool,
     pub server_url: Option<Setting>,
+    /// The `seed` entries that any client may fill.
+    pub client_seeds: Vec<String>,
 }
 
 /// What every audio channel has, resolved for the agent's language.

@@ -65,6 +65,15 @@ impl Project {
         find_entry(&self.memory, skill, name)
     }
 
+    /// The names by which a session's metadata fills entries.
+    pub fn seeds(&self) -> impl Iterator<Item = &str> {
+        self.memory.iter().filter(|(_, entry)| entry.seed).map(|(key, _)| key.entry())
+    }
+
+    pub fn is_seed(&self, name: &str) -> bool {
+        self.seeds().any(|seed| seed == name)
+    }
+
     /// Whether a skill's conditions and responses may read an entry: visibility and `access`.
     pub fn can_read(&self, skill: &str, key: &MemoryKey) -> bool {
         self.memory.get(key).is_some_and(|entry| !entry.private || key.namespace() == skill)

@@ -1,6 +1,7 @@
 //! Who gets in.
 
-use maestro_tests::{Model, Project, assert_contains, texts};
+use maestro_tests::{Model, Project, assert_contains, http, texts};
+use serde_json::{Value, json};
 
 const SOCKET: &str = "/webhooks/websocket/websocket";
 const NOT_LOCAL: [(&str, &str); 6] = [
@@ -72,4 +73,27 @@ async fn a_token_is_needed_even_locally_and_is_never_logged() {
     daemon.signal("TERM").await;
     let log = daemon.wait_for_log("stopped").await;
     assert!(!log.contains("sesam") && !log.contains(&resume_token), "{log}");
+}
+
+#[tokio::test]
+async fn a_visitor_fills_only_the_seeds_that_are_listed_and_a_backend_fills_all() {
+    let metadata = json!({"customer": "ann", "page": "help"});
+    for (rest, by_rest) in [("{token: t}", "(ann) help"), ("{}", "(ann) help"), ("{public: true}", "() home")]
+    {
+        let channels = format!("channels: {{rest: {rest}, websocket: {{token: t, client_seeds: [page]}}}}");
+        let project = Project::small(&Model::start().await.integrations(&channels))
+            .with(
+                "memory.yml",
+                "customer: {type: text, seed: true}\npage: {type: text, seed: true, initial_value: home}",
+            )
+            .with("responses.yml", "responses: {utter_greet: ['({customer}) {page}']}");
+        let daemon = project.run().await;
+        assert_contains(&daemon.wait_for_log("ready").await, "websocket's clients cannot seed customer;");
+        let start = json!({"sender": "a", "message": "/session_start", "metadata": metadata});
+        let posted = http().post(daemon.url("/webhooks/rest/webhook")).bearer_auth("t").json(&start);
+        assert_eq!(posted.send().await.unwrap().json::<Value>().await.unwrap()[0]["text"], by_rest);
+        let mut socket = daemon.socket_at(&format!("{SOCKET}?token=t"), &[]).await.unwrap();
+        socket.send(json!({"type": "start", "metadata": metadata})).await;
+        assert_eq!(texts(&socket.turn().await), "() help");
+    }
 }

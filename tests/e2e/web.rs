@@ -21,9 +21,14 @@ async fn socket_io_works_over_polling_and_web_sockets() {
 async fn socket_io_ties_a_persistent_session_to_its_token() {
     let settings = "{jwt_key: key, session_persistence: true, socketio_path: /chat/io/, namespace: shop, \
                     user_message_evt: asked, bot_message_evt: answered}";
-    let project = restaurant(settings).await.with_admin_token();
+    let seeds = "tier: {type: text, seed: true}\naccount: {type: text, seed: true}";
+    let project = restaurant(settings).await.with_admin_token().with("memory.yml", seeds);
     let daemon = project.run().await;
     node("socketio.mjs", &["jwt", &daemon.url("")]).await;
+    let listed = daemon.read("conversations?limit=1").await;
+    let shown =
+        daemon.read(&format!("conversations/{}", listed["conversations"][0]["id"].as_str().unwrap())).await;
+    assert_eq!(shown["sessions"][0]["metadata"], json!({"user_id": "ann", "tier": "plain"}));
     let erased = daemon.api(reqwest::Method::DELETE, "people/ann", serde_json::Value::Null).await;
     assert_eq!(erased["deleted_conversations"], 1);
 }

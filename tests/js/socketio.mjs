@@ -46,8 +46,8 @@ async function jwt() {
     socket.close();
   }
   const say = async (sub, message) => {
-    const socket = join(token({ sub }));
-    socket.emit("asked", { message, session_id: "s1" });
+    const socket = join(token({ sub, tier: "plain", exp: 2 ** 32 }));
+    socket.emit("asked", { message, session_id: "s1", metadata: { user_id: "eve", tier: "gold", account: "7" } });
     const { text } = await next(socket, "answered");
     socket.close();
     return text;

@@ -279,7 +279,7 @@ fn chat_channels_transfers_and_webhooks_name_what_is_wrong() {
     let text = "\
 llm: {provider: builtin}
 channels:
-  socketio: {socketio_path: /healthz, jwt_method: none}
+  socketio: {socketio_path: /console, jwt_method: none}
   slack: {slack_token: x}
 transfers:
   desk: {to: 555 0123, after_skill: nobody}

@@ -39,8 +39,7 @@ pub async fn save(State(admin): State<Admin>, Named(id): Named) -> Answer {
 
 /// JSON's strings and objects are YAML's too.
 fn write_case(name: &str, session: &Session, project: &Project) -> String {
-    let is_seed = |name: &str| project.memory.iter().any(|(key, entry)| entry.seed && key.entry() == name);
-    let seeds = session.metadata.as_object().into_iter().flatten().filter(|(name, _)| is_seed(name));
+    let seeds = session.metadata.as_object().into_iter().flatten().filter(|(name, _)| project.is_seed(name));
     let seeds = Vec::from_iter(seeds.map(|(name, value)| (name.clone(), value.clone())));
     let mut case = format!("test_cases:\n  - test_case: {name}\n");
     if !seeds.is_empty() {

@@ -91,6 +91,7 @@ pub fn read_text_channel(fields: &Fields) -> TextChannel {
         token: fields.get("token").setting(),
         public: fields.get("public").bool().unwrap_or(false),
         server_url: read_server_url(fields),
+        client_seeds: fields.get("client_seeds").texts(),
     }
 }
 

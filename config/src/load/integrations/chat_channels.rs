@@ -8,7 +8,8 @@ use crate::{Granularity, Setting, SlackChannel, SocketIoChannel};
 const JWT_METHODS: [&str; 11] =
     ["HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384"];
 /// The daemon's own routes begin so.
-const TAKEN_PATHS: [&str; 7] = ["webhooks", "api", "widget", "widget.js", "healthz", "readyz", "metrics"];
+const TAKEN_PATHS: [&str; 8] =
+    ["webhooks", "api", "console", "widget", "widget.js", "healthz", "readyz", "metrics"];
 
 pub fn read_socketio(fields: &Fields) -> SocketIoChannel {
     let text = |key, default: &str| fields.get(key).text().unwrap_or_else(|| default.into());
