@@ -2,7 +2,6 @@
 //! so cut a password short at its `$`. Findings give a line's number and never its text.
 
 use super::files::Files;
-use crate::env::split_reference;
 use crate::{Env, Location, Setting};
 use regex::{Captures, Regex};
 use std::path::Path;
@@ -37,31 +36,40 @@ pub fn read(files: &Files) -> Env {
             let fix = "write `NAME=value`, and close any quote that the value opens";
             files.report.error("env.invalid_line", &at, "this line does not set a variable", fix);
         } else if let Some(name) = statement.name("name") {
-            match value(&statement, &env, &at) {
-                Some(value) => env = env.with(name.as_str(), &value),
-                None => {
-                    let fix = "set it above this line, or put the value in single quotes to keep the `${`";
-                    files.report.error("env.invalid_line", &at, "this value names an unset variable", fix);
-                }
+            let (value, has_gap) = value(&statement, &env, &at);
+            if has_gap && !value.is_empty() {
+                let fix = "set it above this line, or put the value in single quotes to keep the `${`";
+                files.report.warning(
+                    "env.unset_variable",
+                    &at,
+                    "an unset variable leaves a gap in this value",
+                    fix,
+                );
             }
+            env = env.with(name.as_str(), &value);
         }
         at.line += 1 + statement[0].matches('\n').count();
     }
     env
 }
 
-/// `None` if an unset variable would leave a gap in it.
-fn value(statement: &Captures, env: &Env, at: &Location) -> Option<String> {
+/// With whether an unset variable was left out of it, as `PYTHONPATH=.:${PYTHONPATH}` expects.
+fn value(statement: &Captures, env: &Env, at: &Location) -> (String, bool) {
     if let Some(literal) = statement.name("literal") {
-        return Some(literal.as_str().replace(r"\'", "'"));
+        return (literal.as_str().replace(r"\'", "'"), false);
     }
     let text = match statement.name("escaped") {
         Some(escaped) => ESCAPE.replace_all(escaped.as_str(), unescape),
         None => statement.name("bare").map_or("", |bare| bare.as_str()).into(),
     };
-    let is_one_variable =
-        text.strip_prefix("${").and_then(split_reference).is_some_and(|(.., rest)| rest.is_empty());
-    Setting::new(text, at.clone()).resolve(env).ok().or(is_one_variable.then(String::new))
+    let (mut setting, mut has_gap) = (Setting::new(text, at.clone()), false);
+    loop {
+        match setting.resolve(env) {
+            Ok(value) => return (value, has_gap),
+            Err(unset) => setting.raw = setting.raw.replace(&format!("${{{}}}", unset.name), ""),
+        }
+        has_gap = true;
+    }
 }
 
 fn unescape(escape: &Captures) -> String {

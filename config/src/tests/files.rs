@@ -180,6 +180,8 @@ fn a_variable_has_the_value_that_was_typed() {
         assert_eq!(env.get("TYPED").unwrap_or_default(), value, "{typed}");
         assert_eq!(env.get("LAST").unwrap(), "end", "{typed}");
     }
+    let extended = Sample::new().with(".env", "SEARCHED=lib:${SEARCHED}");
+    assert_eq!(extended.finds(&["warning env.unset_variable .env:1"]).env.get("SEARCHED").unwrap(), "lib:");
 }
 
 #[test]
@@ -208,7 +210,7 @@ store: {url: 'mysql://user:hush@localhost'}
         .with(".env", "FINE=hush\nF\nLONG='hush\nhush'\n\nGAP=a${hush}\nOPEN=\"hush\n");
     let project = sample.finds(&[
         "error env.invalid_line .env:2",
-        "error env.invalid_line .env:6 | unset variable",
+        "warning env.unset_variable .env:6 | gap",
         "error env.invalid_line .env:7 | close any quote",
         "warning config.unknown_key agent.yml:3",
         "error config.invalid_llm integrations.yml:1 | name of a variable",
