@@ -58,14 +58,14 @@ impl Privacy {
         privacy
     }
 
-    /// From now on, log lines do not show what these records set, or pass to a tool by a private name.
+    /// From now on, log lines do not show what these records set, or put in a call by a private name.
     pub(crate) fn keep_out_of_logs<'a>(records: impl IntoIterator<Item = &'a Record>, project: &Project) {
         for record in records {
             match &record.event {
                 Event::MemorySet { key, value } if is_private(key, project) => {
                     each_part(value, &mut remember)
                 }
-                Event::ToolStarted { call, .. } => {
+                Event::ToolStarted { call, .. } | Event::ConfirmationRequested { call, .. } => {
                     _ = each_named(&call.arguments, &pii_names(project), &mut remember)
                 }
                 _ => {}

@@ -260,13 +260,16 @@ impl Orchestrator {
         }
     }
 
+    /// Only the steps stop. A trigger may word the failure, and prose may say what to do about it.
     fn stop_at_failure(&mut self, wording: Option<&str>) {
-        if wording.is_some() || !self.is_generative() {
-            return self.step_failed("its tool reported an error", wording.unwrap_or("utter_tool_error"));
+        let wording = wording.or((!self.is_generative()).then_some("utter_tool_error"));
+        let is_told = wording.is_some_and(|response| self.respond(response, Purpose::Outcome));
+        while self.fire_trigger() {}
+        self.give_up_steps();
+        if !is_told {
+            self.turn.unreported = true;
+            self.turn.owe(Owed::Anywhere);
         }
-        self.abandon_task();
-        self.turn.unreported = true;
-        self.turn.owe(Owed::Anywhere);
     }
 
     pub(super) fn step_branches(&self) -> bool {

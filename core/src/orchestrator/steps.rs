@@ -176,7 +176,7 @@ impl Orchestrator {
         }
     }
 
-    fn give_up_steps(&mut self) {
+    pub(super) fn give_up_steps(&mut self) {
         if self.top().is_some_and(|frame| frame.has_prose) {
             while self.leave_block() {}
             self.settle();

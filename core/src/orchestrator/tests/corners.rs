@@ -3,6 +3,7 @@
 use super::harness::*;
 use crate::builtin::{Decision, Situation};
 use crate::event::SkillRequest;
+use crate::inspect::{Privacy, mask_for_log, timeline};
 use crate::orchestrator::{Input, Job, MAX_STEPS};
 use crate::{Medium, Turn, UserInput};
 use maestro_config::{Project, Provider};
@@ -81,6 +82,48 @@ fn a_failed_tool_is_followed_only_by_steps_that_can_tell() {
         let said = chat.user("/parent", (!goes_on).then(|| text("It failed.")));
         assert_eq!(said, [if goes_on { "Two." } else { "It failed." }, ANYTHING_ELSE]);
     }
+}
+
+#[test]
+fn a_failed_step_still_fires_its_trigger_and_leaves_prose_in_charge() {
+    let block = steps("", &["{id: pay, execute_tool: send_money}", SAY_ONE]);
+    let triggered = block.replacen("\n---", "utter: [utter_two: {when: session.project.code}]\n---", 1);
+    let in_prose = format!("{block}\nUse @block.main. If it fails, offer a cheque.\n");
+    let fail = |pay: String, script: Vec<Says>| {
+        let mut chat = chat(&[("pay", pay)]);
+        chat.input(Input::Turn(UserInput::Text("/pay".into()).into()));
+        if matches!(chat.job, Some(Job::CallModel { .. })) {
+            chat.model_says(activate("pay__main"));
+        }
+        chat.orchestrator.tool_writes("code", json!(51)).unwrap();
+        chat.input(Input::ToolDone(crate::event::ToolOutcome::Failed(json!({"error": "No funds."}))));
+        chat.finish(script);
+        (Vec::from_iter(chat.messages_since(0).map(|message| message.text.clone())), chat)
+    };
+    assert_eq!(fail(triggered, vec![text("It failed.")]).0, ["Two.", "It failed.", ANYTHING_ELSE]);
+    let (said, chat) = fail(in_prose, vec![text("A cheque?")]);
+    assert_eq!(said, ["A cheque?"]);
+    assert!(chat.last_request().live_prompt.contains("offer a cheque"));
+}
+
+#[test]
+fn a_private_value_is_masked_while_its_correction_waits_and_after_a_no() {
+    let pay =
+        ["{id: a, collect: secret}", "{id: b, execute_tool: load_fees}", "{id: c, instructions: Chat.}"];
+    let mut chat = chat(&[("pay", steps("", &pay))]);
+    let set = |value| call("set_fields", json!({"secret": value}));
+    chat.user("/pay", [text("Your word?")]);
+    chat.user("Let me think, it is marmalade", [set("marmalade"), text("Thanks.")]);
+    assert!(chat.user("Sorry, I meant porridge", [set("porridge")])[0].contains("already acted"));
+    let shown = |chat: &Harness| {
+        let (log, project) = (chat.log(), &chat.orchestrator.project);
+        Privacy::keep_out_of_logs(&log, project);
+        json!(timeline(&log, &catalog(), &Privacy::of(&log, project))).to_string()
+    };
+    assert!(!shown(&chat).contains("porridge") && !shown(&chat).contains("Sorry, I meant"));
+    assert_eq!(mask_for_log("a model quoted porridge"), "a model quoted [private]");
+    chat.user("no", [text("Fine.")]);
+    assert!(shown(&chat).contains("keep your earlier answer") && !shown(&chat).contains("porridge"));
 }
 
 #[test]
