@@ -16,7 +16,7 @@ use maestro_core::{BotMessage, Replies, Reply, Turn, UserInput};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use socketioxide::SocketIo;
-use socketioxide::extract::{SocketRef, TryData};
+use socketioxide::extract::{Extension, SocketRef, TryData};
 use socketioxide::handler::ConnectHandler;
 use socketioxide::socket::Sid;
 use std::collections::HashMap;
@@ -64,6 +64,13 @@ struct Admitted {
 #[derive(Clone)]
 struct Claims(Map<String, Value>);
 
+/// The library tells a client that it is connected a moment before the socket can answer. What the client sends
+/// meanwhile waits here. `None` from then on.
+#[derive(Clone)]
+struct Early(Arc<Mutex<Option<Vec<Handling>>>>);
+
+type Handling = Box<dyn FnOnce(&SocketRef) + Send>;
+
 pub fn open(hub: &Hub, channel: TextChannel, settings: &SocketIoChannel) -> Result<Router, OpenError> {
     let jwt = settings.jwt_key.as_ref().map(|key| {
         let unfit = || OpenError::Setting {
@@ -90,17 +97,14 @@ fn serve(chat: &Arc<Chat>) -> (Router, Current) {
         .ws_max_frame_size(wire::MAX_BYTES)
         .connect_timeout(CONNECT_DEADLINE)
         .build_svc();
-    let (admitting, listening) = (current.clone(), (current.clone(), turns.clone()));
+    let listening = (current.clone(), turns.clone());
     let admit = move |socket: SocketRef, TryData(auth): TryData<Value>| {
-        std::future::ready(
-            admitting
-                .borrow()
-                .admit(&socket, &auth.unwrap_or_default())
-                .map_err(|refusal| refusal.logged(NAME).message),
-        )
+        let admitted = listening.0.borrow().admit(&socket, &auth.unwrap_or_default());
+        let admitted = admitted.map(|()| listen(&socket, &listening.0, &listening.1));
+        std::future::ready(admitted.map_err(|refusal| refusal.logged(NAME).message))
     };
-    let connect = move |socket: SocketRef| {
-        listen(&socket, &listening.0, &listening.1);
+    let connect = |socket: SocketRef| {
+        connected(&socket);
         std::future::ready(())
     };
     io.ns(settings.namespace.clone(), connect.with(admit));
@@ -218,7 +222,7 @@ impl Chat {
     }
 }
 
-fn listen(socket: &SocketRef, current: &Current, turns: &TaskTracker) {
+fn connected(socket: &SocketRef) {
     socket.on_disconnect(async |socket: SocketRef| leave(&socket));
     if let Some(Admitted { revoked, left }) = socket.extensions.get().filter(|_| socket.connected()) {
         let socket = socket.clone();
@@ -228,28 +232,45 @@ fn listen(socket: &SocketRef, current: &Current, turns: &TaskTracker) {
             _ = socket.disconnect();
         }));
     }
-    let chat = current.clone();
-    socket.on("session_request", move |socket: SocketRef, TryData(data): TryData<Value>| {
-        let id =
-            data.unwrap_or_default()["session_id"].as_str().map_or_else(secret::random_token, String::from);
-        let joined = chat.borrow().join(&socket, Some(&id));
-        report(&socket, joined.map(|_| drop(socket.emit("session_confirm", &id))));
+    if let Some(Early(waiting)) = socket.extensions.get() {
+        // The lock is kept, so that no later event overtakes these.
+        let mut waiting = waiting.lock();
+        waiting.take().into_iter().flatten().for_each(|handle| handle(socket));
+    }
+}
+
+/// `handle` has run before the next event is read, which keeps a socket's messages in order.
+fn on(socket: &SocketRef, event: String, handle: impl Fn(&SocketRef, Value) + Clone + Send + Sync + 'static) {
+    socket.on(event, move |socket: SocketRef, Extension(Early(waiting)), TryData(data): TryData<Value>| {
+        let (handle, data) = (handle.clone(), data.unwrap_or_default());
+        match &mut *waiting.lock() {
+            Some(waiting) => waiting.push(Box::new(move |socket| handle(socket, data))),
+            None => handle(&socket, data),
+        }
         std::future::ready(())
+    });
+}
+
+fn listen(socket: &SocketRef, current: &Current, turns: &TaskTracker) {
+    socket.extensions.insert(Early(Arc::new(Mutex::new(Some(Vec::new())))));
+    let chat = current.clone();
+    on(socket, "session_request".into(), move |socket, data| {
+        let id = data["session_id"].as_str().map_or_else(secret::random_token, String::from);
+        let joined = chat.borrow().join(socket, Some(&id));
+        report(socket, joined.map(|_| drop(socket.emit("session_confirm", &id))));
     });
     let (chat, turns, event) =
         (current.clone(), turns.clone(), current.borrow().settings.user_message_event.clone());
     let last_relay = Arc::new(Mutex::new(None));
-    // The turn is queued before the handler returns, which keeps a socket's messages in order.
-    socket.on(event, move |socket: SocketRef, TryData(data): TryData<Value>| {
+    on(socket, event, move |socket, data| {
         let chat = chat.borrow().clone();
-        let started = chat.submit(&socket, &data.unwrap_or_default());
+        let started = chat.submit(socket, &data);
         let event = chat.settings.bot_message_event.clone();
         let start_relay = |replies| {
             let mut last = last_relay.lock();
             *last = Some(turns.spawn(relay(last.take(), socket.clone(), event, replies)));
         };
-        report(&socket, started.map(start_relay));
-        std::future::ready(())
+        report(socket, started.map(start_relay));
     });
 }
 
