@@ -1,7 +1,7 @@
 //! Local sentence embeddings: all-MiniLM-L6-v2.
 
 use maestro_config::Env;
-use rten::{Model, Value};
+use rten::{Model, ModelOptions, Value};
 use rten_text::models::WordPiece;
 use rten_text::normalizers::Normalizer;
 use rten_text::tokenizer::{EncodeOptions, Tokenizer, TokenizerOptions};
@@ -79,7 +79,9 @@ fn token_ids(tokenizer: &Tokenizer, text: &str) -> Result<Vec<i32>, Box<dyn Erro
 impl Encoder {
     fn load(folder: &Path) -> Result<Self, Box<dyn Error>> {
         let tokenizer = tokenizer(&std::fs::read_to_string(folder.join("vocab.txt"))?);
-        Ok(Self { model: Model::load_file(folder.join("model.onnx"))?, tokenizer })
+        // Packing the weights anew for each text would be most of the work for a short one.
+        let model = ModelOptions::with_all_ops().prepack_weights(true).load_file(folder.join("model.onnx"))?;
+        Ok(Self { model, tokenizer })
     }
 
     fn encode(&self, text: &str) -> Result<Vec<f32>, Box<dyn Error>> {
