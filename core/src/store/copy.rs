@@ -36,7 +36,12 @@ impl Place {
         }
         let replaced = holds_data.then(|| self.safety_copy(&mut database, "replaced")).transpose()?;
         let tables = tables(&mut backup)?;
-        let count = database.exclusively("schema", |database| copy(&tables, &mut backup, database))?;
+        let count = database.exclusively("schema", |database| {
+            if matches!(database, Database::Sqlite(_)) {
+                database.script(schema::EMPTY_SEARCH_INDEX)?;
+            }
+            copy(&tables, &mut backup, database)
+        })?;
         Ok((count, replaced))
     }
 }
