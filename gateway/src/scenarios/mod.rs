@@ -43,6 +43,10 @@ async fn start(source: &Source, case: &Case, embeddings: &EmbeddingCache) -> Res
     for (key, value) in &case.initial_values {
         project.memory.entry(key.clone()).and_modify(|entry| entry.initial_value = Some(value.clone()));
     }
+    // One conversation stays on one worker, unless a hook has to get past a tool that blocks it.
+    if project.hooks_file.is_none() {
+        project.integrations.python_workers = 1;
+    }
     let project = Arc::new(project);
     let tools = Tools::start(&project, &mut diagnostics).await;
     ensure!(!diagnostics.has_errors(), diagnostics.render(&project.root));
