@@ -5,7 +5,7 @@ BENCH := $(CARGO) bench --locked -p maestro -p maestro-tests --bench
 build-bench-%:
 	$(CARGO) build --locked --release -p maestro -p maestro-tests --bin maestro --bench $*
 
-BENCHES := $(addprefix bench-,text chat admin carriers catalog)
+BENCHES := $(addprefix bench-,text chat admin carriers catalog interfaces)
 FAILING ?= asr:deepgram tts:deepgram model
 .PHONY: $(BENCHES) bench-failover
 
@@ -13,6 +13,7 @@ $(BENCHES): bench-%: build-bench-%
 	$(BENCH) $*
 
 bench-catalog: $(VENV)/installed
+bench-interfaces: $(VENV)/installed $(NODE)/.package-lock.json
 
 bench-failover: build-bench-failover
 	ulimit -n 4096; $(BENCH) failover -- 200 $(FAILING)
