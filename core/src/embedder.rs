@@ -80,7 +80,8 @@ impl Encoder {
     fn load(folder: &Path) -> Result<Self, Box<dyn Error>> {
         let tokenizer = tokenizer(&std::fs::read_to_string(folder.join("vocab.txt"))?);
         // Packing the weights anew for each text would be most of the work for a short one.
-        let model = ModelOptions::with_all_ops().prepack_weights(true).load_file(folder.join("model.onnx"))?;
+        let model =
+            ModelOptions::with_all_ops().prepack_weights(true).load_file(folder.join("model.onnx"))?;
         Ok(Self { model, tokenizer })
     }
 
