@@ -172,7 +172,14 @@ pub fn is_negated(words: &[String]) -> bool {
 impl Awaited {
     /// Whether `text` is a whole answer, so that a caller who said it has probably finished.
     pub fn is_answered_by(&self, text: &str) -> bool {
-        self.bare_answer(text).is_some() || self.is_chosen_in(text)
+        self.bare_answer(text).is_some() || self.is_chosen_in(text) || self.ends_in_all_digits(text)
+    }
+
+    /// "My PIN is 4821".
+    fn ends_in_all_digits(&self, text: &str) -> bool {
+        let words = words(text);
+        matches!(self, Self::Digits(_) | Self::Keypad { .. })
+            && self.mention(text, &words).is_some_and(|(_, at)| at.end == words.len())
     }
 
     /// "To savings, please" or "the debit card": a choice, with no more than a word that says what it is.
@@ -319,6 +326,15 @@ mod tests {
         {
             assert!(!sizes.is_answered_by(open), "{open}");
         }
+    }
+
+    #[test]
+    fn digits_are_a_whole_answer_once_all_have_been_said() {
+        let whole = |text| Awaited::Digits(4).is_answered_by(text);
+        assert!(whole("My PIN is four, eight, two, one.") && whole("I think it's 4821"));
+        assert!(
+            !whole("My PIN is four, eight, two") && !whole("It was 4821 but") && !whole("It is not 4821")
+        );
     }
 
     #[test]
