@@ -30,21 +30,19 @@ bench-edge-latency: edge-bench
 	$(EDGE) calls 1 0 7
 
 bench-edge-tasks: edge-bench
-	$(EDGE) calls 4 0 30
-	$(EDGE) calls 4 30 60
+	$(EDGE) calls 4 0 60
 
 bench-edge-listening bench-edge-routing: bench-edge-%: edge-bench
 	$(EDGE) $*
 
-# It also needs the Debian package asterisk-core-sounds-en, for its transcripts.
 bench-edge-recognition: edge-bench $(addprefix target/hub/openai/whisper-base/,config.json preprocessor_config.json vocab.json model.safetensors)
 	for line in clean noisy; do $(EDGE) recognition $(abspath target/hub/openai/whisper-base) $$line || exit; done
 
 # It needs llama-server: `micromamba create -p DIR -c conda-forge llama.cpp`, or any other build.
-test-llama: edge-bench target/hub/SmolLM2-$(SMOLLM).gguf
-	$(EDGE) llama $(LLAMA_SERVER) $(abspath target/hub/SmolLM2-$(SMOLLM).gguf)
+test-llama: edge-bench target/SmolLM2-$(SMOLLM).gguf
+	$(EDGE) llama $(LLAMA_SERVER) $(abspath target/SmolLM2-$(SMOLLM).gguf)
 
-target/hub/SmolLM2-%.gguf: $(addprefix target/hub/HuggingFaceTB/SmolLM2-%-Instruct/,config.json tokenizer.json tokenizer_config.json model.safetensors)
+target/SmolLM2-%.gguf: $(addprefix target/hub/HuggingFaceTB/SmolLM2-%-Instruct/,config.json tokenizer.json tokenizer_config.json model.safetensors)
 	python3 -m venv target/gguf-venv
 	target/gguf-venv/bin/pip install --quiet --disable-pip-version-check gguf==0.19.0
 	target/gguf-venv/bin/python tests/benches/smollm_to_gguf.py $(<D) $@.partial
