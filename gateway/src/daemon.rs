@@ -4,12 +4,12 @@ use crate::admin_token::AdminToken;
 use crate::api::ApiError;
 use crate::observe::{Exporter, Observer};
 use crate::startup::{self, Source, open_channels};
-use crate::{api, housekeeping};
+use crate::{api, heap, housekeeping};
 use anyhow::{Result, ensure};
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use futures_util::future::join;
+use futures_util::future::join3;
 use maestro_channels::Channels;
 use maestro_core::Agent;
 use maestro_core::store::Place;
@@ -57,7 +57,11 @@ impl Version {
         let exporters = exporters.collect::<Result<Vec<_>>>()?;
         let channels = Arc::new(open_channels(agent.clone(), open).await?);
         exporters.into_iter().for_each(|exporter| _ = background.spawn(exporter.run(over.clone())));
-        let upkeep = join(housekeeping::keep_up(agent), observer.clone().keep_sampling(channels.clone()));
+        let upkeep = join3(
+            housekeeping::keep_up(agent),
+            observer.clone().keep_sampling(channels.clone()),
+            heap::keep_trimming(),
+        );
         background.spawn(over.clone().run_until_cancelled_owned(upkeep));
         Ok(Self { channels, token, observer, over: over.drop_guard(), background })
     }

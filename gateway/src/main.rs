@@ -6,6 +6,7 @@ mod bench;
 mod commands;
 mod console;
 mod daemon;
+mod heap;
 mod housekeeping;
 mod logs;
 mod models;
