@@ -50,7 +50,7 @@ impl Voices {
         self.route.provider().is_near_limit()
     }
 
-    /// Whether the present voice sends audio before it has made all of it.
+    /// Whether a longer text leaves the present voice's first audio no later. Piper first encodes all of it.
     pub fn streams(&self) -> bool {
         !matches!(self.chain.engines[self.route.position()], Engine::Piper(_))
     }
